@@ -1,0 +1,49 @@
+"""What a Python plugin imports."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar, overload
+
+import pluggy
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+MARK = "__rewardhost__"
+
+hookimpl = pluggy.HookimplMarker("rewardhost")
+"""pluggy's marker. A function named `rewardhost_*` is a hook with or without it."""
+
+
+@overload
+def reward(function: Function, /) -> Function: ...
+
+
+@overload
+def reward(
+    *,
+    name: str | None = None,
+    reads: Mapping[str, Any] | None = None,
+    adds: Mapping[str, Any] | None = None,
+    options: Mapping[str, str] | None = None,
+) -> Callable[[Function], Function]: ...
+
+
+def reward(function: Any = None, /, **declared: Any) -> Any:
+    """Mark a function of one row as the module's reward. It stays an ordinary function.
+
+    Each parameter is a column, optional if it has a default; one named `config` gets the config.
+    The function returns a number, `None` for "does not apply", or a dict of `reward` and further columns.
+
+    Args:
+        name: The plugin's name. By default, that of its file.
+        reads: Column types that an annotation cannot spell, by parameter.
+        adds: The further columns and their types, so that a pipeline can check who reads them.
+        options: What each config key means. Any other key is then refused at load.
+    """
+
+    def mark(function: Function) -> Function:
+        if not callable(function):
+            raise TypeError(f"@reward takes a function, not {function!r}; name a plugin with name=...")
+        setattr(function, MARK, {key: value for key, value in declared.items() if value is not None})
+        return function
+
+    return mark if function is None else mark(function)

@@ -1,0 +1,196 @@
+"""Turns a user's columns into the types that a plugin reads, once, for every backend."""
+
+import math
+import numbers
+from collections.abc import Callable, Mapping
+from decimal import Decimal
+from typing import Any
+
+from . import wire
+from .errors import SchemaMismatch, show, suggest
+from .schema import Column
+from .scores import Batch
+
+_EXACT = {"int": int, "float": float, "bool": bool, "list": list, "dict": dict}
+_WANTED = {"str": "text, a number or chat messages", "texts": "a text or a list of texts"}
+
+
+def as_list(name: str, values: Any) -> list[Any]:
+    """A list, tuple, or NumPy, pandas or Arrow column, as a list. A list is not copied."""
+    if type(values) is list:
+        return values
+    for method in ("to_pylist", "tolist"):
+        if hasattr(values, method):
+            # Widening a float32 would turn the gold answer 0.1 into 0.10000000149011612.
+            narrow = str(getattr(values, "dtype", "")) in ("float16", "float32") and hasattr(values, "astype")
+            values = getattr(values.astype(str).astype(float) if narrow else values, method)()
+            break
+    if isinstance(values, str | bytes | Mapping | set) or not hasattr(values, "__len__"):
+        raise SchemaMismatch(f"column {name!r} should be a list with one value a row, but is {show(values)}")
+    return list(values)
+
+
+def select(batch: Batch, names: Mapping[str, Column], everything: bool) -> tuple[dict[str, list[Any]], int]:
+    """The named columns (or all) as lists, and their common length."""
+    if type(batch) is not dict and not hasattr(batch, "keys"):
+        raise SchemaMismatch(f"a batch should map column names to lists, but is {show(batch)}")
+    columns = {}
+    for name, column in names.items():
+        if name in batch:
+            values = batch[name]
+            columns[name] = values if type(values) is list else as_list(name, values)
+        elif not column.optional:
+            have = [str(key) for key in batch.keys()]  # noqa: SIM118 (a data frame iterates otherwise)
+            raise SchemaMismatch(f"column {name!r} is missing{suggest(name, have)}; the batch has {have}")
+    if everything:
+        columns |= {name: as_list(name, batch[name]) for name in batch if name not in columns}
+    measured = columns or {name: as_list(name, batch[name]) for name in list(batch)[:1]}
+    lengths = set(map(len, measured.values()))
+    if len(lengths) > 1:
+        sizes = ", ".join(f"{name!r} has {len(values)}" for name, values in columns.items())
+        raise SchemaMismatch(f"columns should have the same number of rows, but {sizes}")
+    return columns, lengths.pop() if lengths else 0
+
+
+def convert(name: str, column: Column, values: list[Any]) -> tuple[list[Any], list[int]]:
+    """The values in the column's type, and the rows that are null where the column allows none."""
+    kind = column.kind
+    if kind in ("str", "plain_str", "texts"):
+        try:
+            # Never matches, and raises unless all are strings: three times as fast as looking at types.
+            "".startswith(tuple(values), 1)
+            return values, []
+        except TypeError:
+            pass
+    if kind == "plain_str":
+        values = [value if isinstance(value, str) else None for value in values]
+    elif kind != "any" and set(map(type, values)) != {_EXACT.get(kind)}:
+        values = _convert_each(name, kind, values)
+    return values, [] if column.nullable else [row for row, value in enumerate(values) if value is None]
+
+
+def _convert_each(name: str, kind: str, values: list[Any]) -> list[Any]:
+    one = _CONVERTERS[kind]
+    converted: list[Any] = []
+    try:
+        converted.extend(None if value is None else one(value, name) for value in values)
+    except TypeError:
+        row = len(converted)
+        raise SchemaMismatch(
+            f"column {name!r} should hold {_WANTED.get(kind, kind)}, but row {row} holds {show(values[row])}"
+        ) from None
+    return converted
+
+
+def _unwrapped(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def _text(value: Any, name: str) -> str | None:
+    if type(value) is list:
+        return chat_text(value, name)
+    if isinstance(value, str):
+        return value
+    if isinstance(value, bool):
+        raise TypeError
+    if isinstance(value, int):
+        return str(int(value)) if value.bit_length() < 4096 else format(Decimal(value), "f")
+    if isinstance(value, numbers.Real | Decimal) and not hasattr(value, "denominator"):
+        number = Decimal(str(value))
+        if abs(number.adjusted()) > 4096:
+            raise TypeError
+        return None if number.is_nan() else format(number, "f")  # NaN is how pandas says "missing"
+    if isinstance(value, tuple):
+        return chat_text(list(value), name)
+    if not hasattr(value, "tolist"):
+        raise TypeError
+    return _text(value.tolist(), name)
+
+
+def chat_text(messages: list[Any], name: str) -> str:
+    """The text that chat messages stand for in the column `name`. TypeError if they are none.
+
+    That is the last message with text: the assistant's for `completion`, the user's for `prompt`,
+    and anyone's for another column.
+    """
+    role = "assistant" if name == "completion" else "user" if name == "prompt" else None
+    try:
+        for message in reversed(messages):
+            if message["role"] != role and role is not None:
+                continue
+            text = message.get("content")
+            if type(text) is not str:
+                text = _joined(text)
+            if reasoning := message.get("reasoning_content"):
+                return "<think>" + reasoning + "</think>" + text  # type: ignore[no-any-return]
+            if text:
+                return text
+    except (LookupError, AttributeError):
+        raise TypeError from None
+    return ""
+
+
+def _joined(content: Any) -> str:
+    """A message's content, where it is null or a list of parts."""
+    if content is None or isinstance(content, str):
+        return content or ""
+    return "".join(part if isinstance(part, str) else part.get("text") or "" for part in _list(content, ""))
+
+
+def _texts(value: Any, name: str) -> Any:
+    items = _unwrapped(value)
+    if isinstance(items, list | tuple) and not (items and isinstance(items[0], Mapping)):
+        return [_text(item, name) for item in items]
+    return _text(value, name)
+
+
+def _int(value: Any, name: str) -> int | None:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real | Decimal):
+        raise TypeError
+    if value != value:
+        return None
+    if value in (math.inf, -math.inf) or value != math.floor(value):
+        raise TypeError
+    return int(math.floor(value))  # noqa: RUF046 (NumPy's floor is not a Python int)
+
+
+def _float(value: Any, name: str) -> float:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real | Decimal):
+        raise TypeError
+    try:
+        return float(value)
+    except OverflowError:
+        raise TypeError from None
+
+
+def _instance_of(kinds: Any, make: Callable[[Any], Any]) -> Callable[[Any, str], Any]:
+    def one(value: Any, name: str) -> Any:
+        if not isinstance(value := _unwrapped(value), kinds):
+            raise TypeError
+        return make(value)
+
+    return one
+
+
+_list = _instance_of(list | tuple, list)
+
+_CONVERTERS: dict[str, Callable[[Any, str], Any]] = {
+    "str": _text,
+    "texts": _texts,
+    "int": _int,
+    "float": _float,
+    "bool": _instance_of(bool, bool),
+    "list": _list,
+    "dict": _instance_of(Mapping, dict),
+}
+
+
+def first_unsendable(columns: Mapping[str, list[Any]]) -> tuple[str, int, str] | None:
+    """The column, row and reason of the first value that msgpack cannot carry."""
+    for name, values in columns.items():
+        for row, value in enumerate(values):
+            try:
+                wire.pack([[[value]]])  # as deep as it lies in a request
+            except wire.Unsendable as error:
+                return name, row, str(error)
+    return None

@@ -1,0 +1,81 @@
+"""The one decoder of `score` results, for every backend."""
+
+import math
+from typing import Any, get_args
+
+from pydantic_core import SchemaValidator, ValidationError
+from pydantic_core import core_schema as core
+
+from .errors import PluginContract, printable, show
+from .scores import Fault, FaultKind, Scores
+
+_floats = SchemaValidator(
+    core.list_schema(
+        core.nullable_schema(core.float_schema(strict=True, allow_inf_nan=False)), strict=True, fail_fast=True
+    )
+).validate_python
+
+_LONGEST_MESSAGE = 8000
+
+
+def decode(result: Any, rows: int, fewer_allowed: bool = False) -> Scores:
+    """Check a slice's result whole. Rows are numbered from the slice's start."""
+    if type(result) is not dict or type(rewards := result.get("rewards")) is not list:
+        raise PluginContract("a map with a list under 'rewards'", show(result))
+    count = len(rewards)
+    if count != rows and not (fewer_allowed and count < rows):
+        raise PluginContract(f"{rows} rewards, one a row", str(count))
+    try:
+        rewards = _floats(rewards)
+    except ValidationError:
+        rewards = [_reward(value, row) for row, value in enumerate(rewards)]
+    columns, faults = result.get("columns"), result.get("faults")
+    scores = Scores(rewards, {} if columns is None else _columns(columns, count), [])
+    if faults is not None:
+        scores.faults = _faults(faults, count)
+        for fault in scores.faults:
+            rewards[fault.row] = None
+    return scores
+
+
+def _reward(value: Any, row: int) -> float | None:
+    if value is None:
+        return None
+    if (isinstance(value, int) and value.bit_length() < 1024) or (type(value) is float and math.isfinite(value)):
+        return float(value)
+    raise PluginContract("a finite number or None as the reward", show(value), row)
+
+
+def _columns(columns: Any, rows: int) -> dict[str, list[Any]]:
+    if type(columns) is not dict:
+        raise PluginContract("a map of lists under 'columns'", show(columns))
+    for name, values in columns.items():
+        if type(name) is not str or type(values) is not list:
+            raise PluginContract("a name and a list for each added column", f"{show(name)} and {show(values)}")
+        if len(values) != rows:
+            raise PluginContract(f"{rows} values in the added column {name!r}", str(len(values)))
+    return columns
+
+
+def _faults(faults: Any, rows: int) -> list[Fault]:
+    if type(faults) is not list:
+        raise PluginContract("a list under 'faults'", show(faults))
+    by_row: dict[int, Fault] = {}
+    for fault in faults:
+        match fault:
+            case {"row": int(row), "message": str() | bytes() as message} if 0 <= row < rows and fault.get(
+                "kind", "raised"
+            ) in get_args(FaultKind):
+                text = message if isinstance(message, str) else message.decode(errors="replace")
+                by_row.setdefault(row, Fault(int(row), fault.get("kind", "raised"), tidy(text)))
+            case _:
+                raise PluginContract(f"a fault with a row below {rows}, a known kind and a message", show(fault))
+    return list(by_row.values())
+
+
+def tidy(message: str) -> str:
+    """A fault's message, short enough to keep and safe to print. It may quote a model's output."""
+    if len(message) > _LONGEST_MESSAGE:
+        half = _LONGEST_MESSAGE // 2
+        message = f"{message[:half]} [...] {message[-half:]}"
+    return printable(message.rstrip())

@@ -1,0 +1,91 @@
+"""Column names and their types."""
+
+from __future__ import annotations
+
+import types
+import typing
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+KINDS = ("str", "int", "float", "bool", "list", "dict", "any", "texts", "plain_str")
+"""`texts` is a text or a list of texts. `plain_str` is a string; anything else arrives as null."""
+
+_PLAIN = {str: "str", bool: "bool", int: "int", float: "float"}
+
+
+class Column(NamedTuple):
+    """A column's type, spelled `str`, `str|None` (may hold nulls) or `str?` (may also be absent)."""
+
+    kind: str
+    nullable: bool = False
+    optional: bool = False
+
+    @classmethod
+    def of(cls, spec: object) -> Column:
+        """From that spelling, or from an annotation such as `str | None`."""
+        if isinstance(spec, Column):
+            return spec
+        if isinstance(spec, str):
+            kind = spec.replace(" ", "").removesuffix("?")
+            bare = kind.removesuffix("|None")
+            if bare not in KINDS:
+                raise ValueError(f"unknown column type {spec!r}; the types are {', '.join(KINDS)}")
+            return cls(bare, nullable=bare != spec.strip(), optional=spec.endswith("?"))
+        union = typing.get_origin(spec) in (typing.Union, types.UnionType)
+        members = typing.get_args(spec) if union else (spec,)
+        kinds = {_kind(member) for member in members if member is not types.NoneType}
+        if kinds == {"str", "list"} and list[str] in members:
+            kinds = {"texts"}
+        return cls(kinds.pop() if len(kinds) == 1 else "any", nullable=types.NoneType in members)
+
+    def __str__(self) -> str:
+        return self.kind + ("?" if self.optional else "|None" if self.nullable else "")
+
+
+def _kind(annotation: object) -> str:
+    origin = typing.get_origin(annotation) or annotation
+    if origin is typing.Annotated:
+        return _kind(typing.get_args(annotation)[0])
+    if origin in (list, tuple, Sequence):
+        return "list"
+    if origin in (dict, Mapping) or typing.is_typeddict(origin):
+        return "dict"
+    return _PLAIN.get(origin, "any") if isinstance(origin, type) else "any"
+
+
+class Schema(Mapping[str, Column]):
+    """An immutable map of column types: `Schema(completion=str, prompt="str?")`."""
+
+    __slots__ = ("_columns",)
+
+    def __init__(self, columns: Mapping[str, object] | None = None, /, **more: object) -> None:
+        self._columns = {name: Column.of(spec) for name, spec in {**(columns or {}), **more}.items()}
+
+    def __getitem__(self, name: str) -> Column:
+        return self._columns[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._columns)
+
+    def __len__(self) -> int:
+        return len(self._columns)
+
+    def __hash__(self) -> int:
+        return hash(frozenset(self._columns.items()))
+
+    def __repr__(self) -> str:
+        return f"Schema({self.spelled()})"
+
+    def spelled(self) -> dict[str, str]:
+        """The form that JSON, TOML and the wire carry."""
+        return {name: str(column) for name, column in self._columns.items()}
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, source: object, handler: object) -> Any:
+        from pydantic_core import core_schema
+
+        return core_schema.no_info_after_validator_function(
+            cls,
+            core_schema.dict_schema(core_schema.str_schema(), strict=False),
+            serialization=core_schema.plain_serializer_function_ser_schema(cls.spelled),
+        )

@@ -1,0 +1,197 @@
+"""The codec: values to msgpack and back, and msgpack to frames and back. It does no I/O.
+
+docs/protocol.md is the specification.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import msgpack
+
+from .errors import CallFailed, ConfigError, LoadError, PluginContract, RewardHostError, show
+
+PROTOCOL = 1
+MAX_FRAME = 256 << 20
+
+_BIG_INTEGER = 1  # the extension type of an integer that 64 bits cannot hold
+_KEPT_BUFFER = 16 << 20
+_MAP_MARKERS = frozenset([*range(0x80, 0x90), 0xDE, 0xDF])
+
+
+class Unsendable(RewardHostError):
+    """A value has no form in msgpack."""
+
+
+class FrameTooLong(PluginContract):
+    """A frame announced a length past the limit."""
+
+
+def _plain(value: Any) -> Any:
+    """The form of a value that stock msgpack refuses."""
+    if isinstance(value, int):
+        return msgpack.ExtType(_BIG_INTEGER, value.to_bytes(value.bit_length() // 8 + 1, signed=True))
+    if hasattr(value, "tolist"):  # NumPy's and PyTorch's scalars and arrays
+        plain = value.tolist()
+        if type(plain) is type(value):  # a long double
+            return float(plain)
+        return _plain(plain) if isinstance(plain, int) and not -(2**63) <= plain < 2**64 else plain
+    if isinstance(value, Mapping):
+        return dict(value)
+    if hasattr(value, "isoformat"):
+        return value.isoformat()
+    if hasattr(value, "as_tuple"):  # a Decimal
+        return format(value, "f")
+    raise TypeError(f"{show(value)} has no form in msgpack")
+
+
+class Encoder:
+    """Packs into one reused buffer. Not for two threads at once."""
+
+    def __init__(self) -> None:
+        self._packer = msgpack.Packer(default=_plain, autoreset=False)
+
+    def encode(self, value: object) -> memoryview:
+        """A view of the packed value. Release it before the next call."""
+        packer = self._packer
+        try:
+            packer.reset()
+            packer.pack(value)
+        except (ValueError, TypeError, BufferError):
+            # Lone surrogates need a slower packer. BufferError: an interrupt left the last view alive.
+            self._packer = msgpack.Packer(default=_plain, autoreset=False)
+            return memoryview(pack(value))
+        view: memoryview = packer.getbuffer()
+        if len(view) > _KEPT_BUFFER:
+            self._packer = msgpack.Packer(default=_plain, autoreset=False)
+        return view
+
+
+def pack(value: object) -> bytes:
+    try:
+        packed: bytes = msgpack.packb(value, default=_plain, unicode_errors="surrogatepass")
+    except (ValueError, TypeError) as error:
+        raise Unsendable(str(error)) from None
+    return packed
+
+
+def _extension(code: int, data: bytes) -> int:
+    if code != _BIG_INTEGER:
+        raise ValueError(f"unknown extension type {code}")
+    return int.from_bytes(data, signed=True)
+
+
+def _hashable(key: Any) -> Any:
+    return tuple(map(_hashable, key)) if isinstance(key, list) else key
+
+
+def _map_with_array_keys(pairs: list[tuple[Any, Any]]) -> dict[Any, Any]:
+    return {_hashable(key): value for key, value in pairs}
+
+
+def unpack(data: Any, _pairs_hook: Any = None) -> Any:
+    """Exactly one value from a buffer. Anything else is a breach."""
+    try:
+        return msgpack.unpackb(
+            data,
+            strict_map_key=False,
+            unicode_errors="surrogatepass",
+            ext_hook=_extension,
+            object_pairs_hook=_pairs_hook,
+        )
+    except msgpack.ExtraData as error:
+        came = f"{len(error.extra)} trailing bytes after it: {show(error.extra)}"
+    except msgpack.StackError:
+        came = "nesting past the limit of 1024 levels"
+    except (ValueError, TypeError, OverflowError, MemoryError, RecursionError) as error:
+        if isinstance(error, TypeError) and _pairs_hook is None:
+            return unpack(data, _map_with_array_keys)
+        reason = "invalid UTF-8" if isinstance(error, UnicodeError) else str(error) or "an invalid marker"
+        came = f"{len(data)} bytes that do not decode ({reason}): {bytes(data[:40])!r}"
+    raise PluginContract("one msgpack value", came)
+
+
+def copy(value: object) -> Any:
+    """What the other end of a wire would see."""
+    return unpack(pack(value))
+
+
+def prefix(size: int) -> bytes:
+    """What goes before a message of `size` bytes to make it a frame."""
+    return size.to_bytes(4)
+
+
+class FrameReader:
+    """Cuts a stream of bytes into the messages that it frames."""
+
+    def __init__(self, limit: int = MAX_FRAME) -> None:
+        self._limit = limit
+        self._buffer = bytearray()
+
+    @property
+    def unfinished(self) -> int:
+        """How many bytes of a frame that is not yet whole have come."""
+        return len(self._buffer)
+
+    def feed(self, data: bytes) -> list[bytes]:
+        """The messages that `data` completes, still packed."""
+        if not self._buffer and len(data) > 4 and self._size(data) == len(data) - 4:
+            return [data[4:]]
+        buffer = self._buffer
+        buffer += data
+        messages = []
+        while len(buffer) >= 4 and len(buffer) >= (end := 4 + self._size(buffer)):
+            with memoryview(buffer) as view:
+                messages.append(bytes(view[4:end]))
+            del buffer[:end]
+        return messages
+
+    def _size(self, start: bytes | bytearray) -> int:
+        size = int.from_bytes(start[:4])
+        if 0 < size <= self._limit and (len(start) == 4 or start[4] in _MAP_MARKERS):
+            return size
+        head = bytes(start[:80])
+        if head.isascii() and b"".join(head.split()).decode().isprintable():
+            raise PluginContract("a frame", f"the text {head.decode()!r}. Print to stderr: stdout is for frames")
+        if size > self._limit:
+            raise FrameTooLong(f"a frame of at most {self._limit} bytes (max_frame)", f"a length of {size}")
+        raise PluginContract("a frame that holds a msgpack map", f"the bytes {head[:40]!r}")
+
+
+def error_of(error: RewardHostError) -> dict[str, Any]:
+    """An error as a reply carries it. `result_of` raises it again."""
+    if isinstance(error, PluginContract):
+        return {"kind": "contract", "expected": error.expected, "message": error.came, "row": error.row}
+    if isinstance(error, CallFailed):
+        return {"kind": error.kind, "message": error.message}
+    return {"kind": "load" if isinstance(error, LoadError) else "config", "message": str(error)}
+
+
+def result_of(reply: dict[Any, Any]) -> Any:
+    """A reply's result, or its error raised."""
+    error = reply.get("error")
+    if error is None:
+        if "result" in reply:
+            return reply["result"]
+    elif reply.get("result") is None and isinstance(error, dict) and isinstance(error.get("message"), str):
+        kind, message, row = error.get("kind", "raised"), error["message"], error.get("row")
+        if kind == "contract":
+            raise PluginContract(str(error.get("expected")), message, row if type(row) is int else None)
+        if kind in ("load", "config"):
+            raise (LoadError if kind == "load" else ConfigError)(message)
+        if kind in ("raised", "timeout", "input"):
+            raise CallFailed(kind, message)
+    raise PluginContract("a reply with either a result or an error that has a message", show(reply))
+
+
+def split_request(message: bytes) -> tuple[int, str, memoryview]:
+    """A request's id, its method, and its payload still packed. The host always writes them in that order."""
+    head = msgpack.Unpacker(read_size=256, max_buffer_size=len(message) + 256)
+    head.feed(message[:1024])
+    head.read_map_header()
+    _, request_id, _, method, _ = (head.unpack() for _ in range(5))
+    return request_id, method, memoryview(message)[head.tell() :]
+
+
+def result_head(request_id: int) -> bytes:
+    """What makes a reply of a result that is already packed."""
+    return pack({"id": request_id, "result": None})[:-1]

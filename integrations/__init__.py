@@ -1,0 +1,1 @@
+"""Adapters for trainers. Importing one imports no trainer."""
