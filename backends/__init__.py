@@ -1,0 +1,1 @@
+"""The ways to run a plugin. The host finds them through the `rewardhost.backends` entry points."""

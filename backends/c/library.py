@@ -1,0 +1,100 @@
+"""The host's side of the ABI in rewardhost.h."""
+
+import os
+from typing import Any
+
+import cffi
+
+from rewardhost import wire
+from rewardhost.errors import CallFailed, ConfigError, LoadError, PluginContract
+
+ABI_VERSION = 1
+_OK, _ERROR, _CONFIG_ERROR = range(3)
+
+ffi = cffi.FFI()
+ffi.cdef("""
+    typedef struct { const char *data; uint64_t size; } rh_reply;
+    typedef struct {
+        uint32_t abi_version, size;
+        int32_t (*create)(const char *, uint64_t, void **, rh_reply *);
+        int32_t (*call)(void *, const char *, const char *, uint64_t, int64_t *, rh_reply *);
+        void (*destroy)(void *);
+    } rh_table;
+    const rh_table *rewardhost_plugin(void);
+""")
+
+# Never closed: a library may have started threads or registered exit handlers, which would then crash.
+_libraries: dict[str, Any] = {}
+
+
+def _table(path: str) -> Any:
+    if path not in _libraries:
+        try:
+            _libraries[path] = ffi.dlopen(path, os.RTLD_NOW | os.RTLD_LOCAL)
+        except OSError as error:
+            reason = str(error).partition(".  Additionally")[0].rpartition(f"{path}: ")[2]
+            raise LoadError(f"the library does not open: {reason}") from None
+    try:
+        entry = _libraries[path].rewardhost_plugin
+    except AttributeError:
+        raise PluginContract(
+            "the symbol rewardhost_plugin, which REWARDHOST_PLUGIN defines", "a library that does not export it"
+        ) from None
+    if not (table := entry()):
+        raise PluginContract("a table from rewardhost_plugin()", "NULL")
+    if table.abi_version != ABI_VERSION:
+        raise PluginContract(f"ABI version {ABI_VERSION}", f"version {table.abi_version}. Rebuild the library")
+    if table.size < (size := ffi.sizeof("rh_table")):
+        raise PluginContract(f"a table of at least {size} bytes", f"one of {table.size}")
+    for name in ("create", "call", "destroy"):
+        if not getattr(table, name):
+            raise PluginContract(f"a function as the table's {name!r}", "NULL")
+    return table
+
+
+class Instance:
+    """One instance of a library's plugin, for one thread at a time."""
+
+    def __init__(self, path: str, config: dict[str, Any], progress: Any = None) -> None:
+        self._table = _table(path)
+        self._call = self._table.call
+        self._reply: Any = ffi.new("rh_reply *")
+        self._progress = ffi.from_buffer("int64_t[]", bytearray(16) if progress is None else progress)
+        packed, created = wire.pack(config), ffi.new("void **")
+        status = self._table.create(packed, len(packed), created, self._reply)
+        self._instance = created[0]
+        try:
+            self.description = wire.unpack(self._read(status))
+        except BaseException as error:
+            self.close()
+            if isinstance(error, CallFailed):
+                raise LoadError(f"the library could not set itself up: {error.message}") from None
+            raise
+
+    def call(self, method: str, payload: Any) -> Any:
+        """Packed bytes in, packed bytes out, with the GIL released. The result lasts until the next call."""
+        reply = self._reply
+        reply.data, reply.size = ffi.NULL, 0
+        with ffi.from_buffer(payload) as data:
+            status = self._call(self._instance, method.encode(), data, len(data), self._progress, reply)
+        return self._read(status)
+
+    def _read(self, status: int) -> Any:
+        data, size = self._reply.data, self._reply.size
+        if size > wire.MAX_FRAME:
+            raise PluginContract(f"a result of at most {wire.MAX_FRAME} bytes", f"a size of {size}")
+        if status == _OK:
+            if not data:
+                raise PluginContract("a result", "a null pointer")
+            return ffi.buffer(data, size)
+        message = ffi.buffer(data, size)[:].decode(errors="replace") if data else "it gave no message"
+        if status == _ERROR:
+            raise CallFailed("raised", message)
+        if status == _CONFIG_ERROR:
+            raise ConfigError(message)
+        raise PluginContract("the status RH_OK, RH_ERROR or RH_CONFIG_ERROR", str(status))
+
+    def close(self) -> None:
+        instance, self._instance = self._instance, ffi.NULL
+        if instance:
+            self._table.destroy(instance)

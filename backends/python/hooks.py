@@ -1,0 +1,129 @@
+"""The hooks of a Python plugin, and their registration, which refuses what pluggy would pass over."""
+
+import inspect
+from collections.abc import MutableSequence
+from types import ModuleType
+from typing import Any
+
+import pluggy
+
+from rewardhost.authoring import MARK
+from rewardhost.errors import LoadError, PluginContract, suggest
+
+from .rows import RowReward
+
+hookspec = pluggy.HookspecMarker("rewardhost")
+
+_PREFIX = "rewardhost_"
+
+
+class Hooks:
+    """An implementation takes any of its hook's arguments, and may be `async def`."""
+
+    @hookspec(firstresult=True)
+    def rewardhost_setup(self, config: dict[str, Any]) -> None:
+        """Runs once in each instance, before anything else."""
+
+    @hookspec(firstresult=True)
+    def rewardhost_describe(self, config: dict[str, Any]) -> Any:
+        """Returns a dict of the fields of `rewardhost.Description`."""
+
+    @hookspec(firstresult=True)
+    def rewardhost_score(
+        self, batch: dict[str, list[Any]], rows: int, config: dict[str, Any], progress: MutableSequence[int]
+    ) -> Any:
+        """Returns a list of rewards, or a dict of `rewards` and, if there are any, `columns` and `faults`."""
+
+    @hookspec(firstresult=True)
+    def rewardhost_call(self, method: str, payload: Any, config: dict[str, Any]) -> Any:
+        """Answers `host.call` for methods other than `score`."""
+
+    @hookspec(firstresult=True)
+    def rewardhost_shutdown(self) -> None:
+        """Runs when an instance is unloaded; not when it is killed."""
+
+
+_NAMES = [name for name in vars(Hooks) if name.startswith(_PREFIX)]
+
+
+class _Manager(pluggy.PluginManager):
+    def parse_hookimpl_opts(self, plugin: object, name: str) -> Any:
+        found = inspect.getattr_static(plugin, name, None)
+        if not callable(found) or inspect.isclass(found) or _is_reward(found):
+            return None
+        return super().parse_hookimpl_opts(plugin, name) or ({} if name.startswith(_PREFIX) else None)
+
+
+def _is_reward(value: object) -> bool:
+    return callable(value) and isinstance(inspect.getattr_static(value, MARK, None), dict)
+
+
+def register(
+    module: ModuleType, attribute: str | None, config: dict[str, Any], fatal: tuple[type, ...]
+) -> tuple[pluggy.PluginManager, RowReward | None]:
+    """A manager that holds just this plugin, and its per-row reward if it is one."""
+    target = module if attribute is None else _attribute(module, attribute)
+    function = _only_reward(module) if target is module else target if _is_scoring_function(target) else None
+    holder = module if function else target() if inspect.isclass(target) else target
+
+    manager = _Manager("rewardhost")
+    manager.add_hookspecs(Hooks)
+    try:
+        manager.register(holder)
+    except pluggy.PluginValidationError as error:
+        raise PluginContract("hooks that take the documented arguments", str(error)) from None
+    for caller in manager.get_hookcallers(holder) or ():
+        _check(caller)
+
+    scores = bool(manager.hook.rewardhost_score.get_hookimpls())
+    if function is None and not scores:
+        raise PluginContract(
+            "a function marked @reward or a hook named rewardhost_score",
+            "a module with neither. To score with an unmarked function, load FILE.py:FUNCTION",
+        )
+    if function is None:
+        return manager, None
+    if scores or manager.hook.rewardhost_describe.get_hookimpls():
+        raise PluginContract("either a @reward function, or rewardhost_score and rewardhost_describe", "both")
+    rows = RowReward(function, getattr(function, MARK, {}), fatal)
+    manager.register(rows)
+    return manager, rows
+
+
+def _is_scoring_function(target: object) -> bool:
+    return callable(target) and not any(name.startswith(_PREFIX) for name in dir(target))
+
+
+def _attribute(module: ModuleType, path: str) -> Any:
+    target: Any = module
+    for name in path.split("."):
+        if not hasattr(target, name):
+            raise LoadError(f"the module has no {name!r}{suggest(name, dir(target))}")
+        target = getattr(target, name)
+    return target
+
+
+def _only_reward(module: ModuleType) -> Any:
+    marked = {value: name for name, value in vars(module).items() if _is_reward(value)}
+    own = [function for function in marked if function.__module__ == module.__name__]
+    # An imported reward is the plugin only if the module has nothing of its own to score with.
+    found = own if own or hasattr(module, "rewardhost_score") else list(marked)
+    if len(found) > 1:
+        names = [marked[function] for function in found]
+        raise LoadError(f"the module has several rewards ({', '.join(names)}); choose one by adding :{names[0]}")
+    return found[0] if found else None
+
+
+def _check(caller: pluggy.HookCaller) -> None:
+    if caller.name not in _NAMES:
+        near = suggest(_PREFIX + caller.name.removeprefix(_PREFIX), _NAMES)
+        raise PluginContract(f"only the hooks {', '.join(_NAMES)}", f"{caller.name!r}{near}")
+    first, *others = caller.get_hookimpls()
+    if others:
+        raise PluginContract(f"one implementation of {caller.name}", str(1 + len(others)))
+    for name in inspect.signature(first.function).parameters:
+        if name not in first.argnames:
+            raise PluginContract(
+                f"plain arguments of {caller.name}, without defaults",
+                f"the argument {name!r}, which pluggy would never pass",
+            )

@@ -1,0 +1,103 @@
+"""Imports a plugin from its snapshot: never from an edited file, and never from a `.pyc`."""
+
+import builtins
+import importlib
+import importlib.util
+import itertools
+import sys
+from contextlib import suppress
+from importlib.machinery import ModuleSpec, SourceFileLoader
+from types import CodeType, ModuleType
+from typing import Any
+
+from .sources import Code
+
+_serial = itertools.count()
+
+
+class _Loader(SourceFileLoader):
+    def __init__(self, name: str, path: str, importer: "Importer") -> None:
+        super().__init__(name, path)
+        self._importer = importer
+
+    def get_code(self, fullname: str | None) -> CodeType:
+        return compile(self._importer.code.read(self.path), self.path, "exec", dont_inherit=True)
+
+    def exec_module(self, module: ModuleType) -> None:
+        self._importer.prepare(module)
+        super().exec_module(module)
+
+
+class Importer:
+    """For a process that runs one plugin: its modules have their real names."""
+
+    def __init__(self, code: Code) -> None:
+        self.code = code
+        self._prefix = ""
+        self._entry = code.module
+
+    def load(self) -> ModuleType:
+        sys.meta_path.insert(0, self)
+        return importlib.import_module(self._entry)
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        file = None
+        if name == self._entry:
+            file = self.code.path
+        elif name.startswith(self._prefix) and self.code.owns(real := name.removeprefix(self._prefix)):
+            file = self.code.file_of(real)
+        if file is None:
+            return None
+        return importlib.util.spec_from_file_location(name, file, loader=_Loader(name, file, self))
+
+    def prepare(self, module: ModuleType) -> None:
+        """Called before each of the plugin's modules runs."""
+
+    def close(self) -> None:
+        """Forget the plugin's modules, where others share the process."""
+
+
+class PrivateImporter(Importer):
+    """For a shared process: the plugin's modules live in a package of their own.
+
+    Each of them gets an `__import__` that sends `import helper` there, so two plugins with a `helper.py`
+    each get their own, even when they import it late.
+    """
+
+    def __init__(self, code: Code) -> None:
+        super().__init__(code)
+        self._package = f"_rewardhost_{next(_serial)}"
+        self._prefix = f"{self._package}."
+        # A library's module stays in its package, so that its relative imports work.
+        self._entry = self._prefix + code.module if code.root else code.module + self._package
+        self._builtins = {**vars(builtins), "__import__": self._import}
+        self._importlib: Any = ModuleType("importlib")
+        self._importlib.__getattr__ = lambda name: getattr(importlib, name)
+        self._importlib.import_module = lambda name, package=None: importlib.import_module(self._name(name), package)
+
+    def load(self) -> ModuleType:
+        spec = ModuleSpec(self._package, None, is_package=True)
+        spec.submodule_search_locations = [self.code.root] if self.code.root else []
+        sys.modules[self._package] = importlib.util.module_from_spec(spec)
+        return super().load()
+
+    def prepare(self, module: ModuleType) -> None:
+        vars(module)["__builtins__"] = self._builtins
+
+    def _name(self, name: str) -> str:
+        return self._prefix + name if self.code.owns(name) else name
+
+    def _import(self, name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0) -> Any:
+        if level or not self.code.owns(name):
+            module = builtins.__import__(name, globals, locals, fromlist, level)
+            return self._importlib if module is importlib else module
+        module = builtins.__import__(self._prefix + name, globals, locals, fromlist)
+        return module if fromlist else sys.modules[self._prefix + name.partition(".")[0]]
+
+    def close(self) -> None:
+        with suppress(ValueError):
+            # A new list, because another thread may be walking the old one.
+            sys.meta_path = [finder for finder in sys.meta_path if finder is not self]
+        for name in list(sys.modules):
+            if name in (self._package, self._entry) or name.startswith(self._prefix):
+                del sys.modules[name]

@@ -1,0 +1,124 @@
+"""A running Python plugin: the same object in the user's process and in a worker."""
+
+import inspect
+from collections.abc import Awaitable, Callable, MutableSequence
+from typing import Any
+
+from rewardhost import wire
+from rewardhost.errors import CallFailed, ConfigError, LoadError, PluginContract, show, suggest
+from rewardhost.schema import Schema
+
+from .faults import describe
+from .hooks import register
+from .importer import Importer
+
+_DESCRIBED = ("name", "summary", "reads", "reads_all", "adds", "options", "independent", "group_by")
+_REPLIED = {"rewards", "columns", "faults"}
+
+
+class PythonPlugin:
+    """`wait` runs an awaitable on the plugin's one event loop. `fatal` exceptions are never made faults."""
+
+    def __init__(
+        self,
+        importer: Importer,
+        name: str,
+        attribute: str | None,
+        config: dict[str, Any],
+        wait: Callable[[Awaitable[Any]], Any],
+        fatal: tuple[type[BaseException], ...],
+    ) -> None:
+        self._config = config
+        self._wait = wait
+        self._fatal = fatal
+        try:
+            module = importer.load()
+            manager, self.rows = register(module, attribute, config, fatal)
+            self._hooks = manager.hook
+            self._finish(self._hooks.rewardhost_setup(config=config))
+            summary = (module.__doc__ or "").strip().partition("\n\n")[0]
+            self.description = {"name": name, "summary": " ".join(summary.split()), **self._describe()}
+        except (ConfigError, PluginContract, KeyboardInterrupt):
+            raise
+        except BaseException as error:
+            raise LoadError(f"it failed while loading:\n{describe(error)[1]}") from None
+
+    def _describe(self) -> dict[str, Any]:
+        described: Any = {"reads_all": True}
+        if self._hooks.rewardhost_describe.get_hookimpls():
+            described = self._finish(self._hooks.rewardhost_describe(config=self._config))
+        if not isinstance(described, dict):
+            raise PluginContract("a dict from rewardhost_describe", show(described))
+        for key in described.keys() - {*_DESCRIBED, *(("per_row", "asynchronous") if self.rows else ())}:
+            expected = f"a description with keys among {', '.join(_DESCRIBED)}"
+            raise PluginContract(expected, f"{key!r}{suggest(str(key), _DESCRIBED)}")
+        described = {"reads_all": "reads" not in described, **described}
+        for key in ("reads", "adds"):
+            if isinstance(columns := described.get(key), list | tuple):
+                columns = {name: str if name in ("completion", "prompt") else object for name in columns}
+            if columns is not None:
+                described[key] = Schema(columns).spelled()
+        if not self._takes_config():
+            described.setdefault("options", {})
+        return described  # type: ignore[no-any-return]
+
+    def _takes_config(self) -> bool:
+        hooks = [hook for caller in vars(self._hooks).values() for hook in caller.get_hookimpls()]
+        own = any("config" in hook.argnames for hook in hooks if hook.plugin is not self.rows)
+        return own or bool(self.rows and self.rows.takes_config)
+
+    def _finish(self, result: Any) -> Any:
+        return self._wait(result) if inspect.isawaitable(result) else result
+
+    def begin(self, method: str, payload: Any, progress: MutableSequence[int]) -> Any:
+        """Call the hook. What comes back may be awaitable. Pass errors to `failure`."""
+        if method == "score":
+            return self._hooks.rewardhost_score(
+                batch=payload["columns"], rows=payload["rows"], config=self._config, progress=progress
+            )
+        if not self._hooks.rewardhost_call.get_hookimpls():
+            raise CallFailed("raised", "the plugin has no such method: it has no rewardhost_call hook")
+        return self._hooks.rewardhost_call(method=method, payload=payload, config=self._config)
+
+    def call(self, method: str, payload: Any, progress: MutableSequence[int]) -> Any:
+        try:
+            result = self.begin(method, payload, progress)
+            if type(result) is not dict:
+                result = self._finish(result)
+        except BaseException as error:
+            raise self.failure(error) from None
+        return self.shaped(method, result)
+
+    def failure(self, error: BaseException) -> BaseException:
+        """What to raise for an exception that left a hook."""
+        if isinstance(error, (*self._fatal, PluginContract, CallFailed, ConfigError)):
+            return error
+        return CallFailed(*describe(error))
+
+    def shaped(self, method: str, result: Any) -> Any:
+        """A hook's result as the wire carries it."""
+        if method != "score":
+            return result
+        if not isinstance(result, dict):
+            return {"rewards": result}
+        if not result.keys() <= _REPLIED:
+            raise PluginContract("only the keys 'rewards', 'columns' and 'faults'", show(list(result)))
+        return result
+
+    def close(self) -> None:
+        self._finish(self._hooks.rewardhost_shutdown())
+
+
+def unsendable(result: Any, error: wire.Unsendable) -> PluginContract:
+    """The breach for a result that msgpack cannot carry, with its row if it has one."""
+    from rewardhost.columns import first_unsendable
+
+    lists = {}
+    if isinstance(result, dict):
+        added = result.get("columns")
+        named = {"reward": result.get("rewards"), **(added if isinstance(added, dict) else {})}
+        lists = {name: values for name, values in named.items() if isinstance(values, list)}
+    if found := first_unsendable(lists):
+        name, row, reason = found
+        return PluginContract(f"plain data as {name!r}", f"a value that is not: {reason}", row)
+    return PluginContract("a result of plain data", f"one that is not: {error}")

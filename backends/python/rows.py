@@ -1,0 +1,165 @@
+"""Makes a batch hook from a function of one row."""
+
+import inspect
+import os
+import sys
+from collections.abc import Callable, Iterator, MutableSequence
+from contextlib import suppress
+from itertools import repeat
+from typing import Any
+
+from rewardhost.errors import PluginContract, show
+from rewardhost.schema import Column
+
+from .faults import describe
+
+_EMPTY = inspect.Parameter.empty
+
+
+class RowReward:
+    """A pluggy plugin. `fatal` are the exceptions that end the call, not just their row."""
+
+    def __init__(self, function: Callable[..., Any], declared: dict[str, Any], fatal: tuple[type, ...]) -> None:
+        self._function = function
+        self._declared = declared
+        self._fatal = fatal
+        self._signature = inspect.signature(function)
+        parameters = self._signature.parameters.values()
+        self._named = [p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+        self._keywords = [p.name for p in parameters if p.kind is p.KEYWORD_ONLY]
+        self._takes_rest = any(p.kind is p.VAR_KEYWORD for p in parameters)
+        self.takes_config = "config" in self._signature.parameters
+        self.asynchronous = any(
+            map(inspect.iscoroutinefunction, (function, inspect.unwrap(function), type(function).__call__))
+        )
+        self.concurrency = sys.maxsize
+        self._slots: tuple[object, Any] = (None, None)
+
+    def rewardhost_describe(self) -> dict[str, Any]:
+        reads = {}
+        for parameter in self._named:
+            column = Column.of(self._declared.get("reads", {}).get(parameter.name) or self._type_of(parameter))
+            reads[parameter.name] = column if parameter.default is _EMPTY else Column(column.kind, True, True)
+        reads.pop("config", None)
+        returned = Column.of(self._resolved(self._signature.return_annotation))
+        return {
+            "adds": {} if returned.kind in ("float", "int", "bool") else None,
+            **self._declared,
+            "reads": reads,
+            "reads_all": self._takes_rest,
+            "per_row": True,
+            "asynchronous": self.asynchronous,
+        }
+
+    def _type_of(self, parameter: inspect.Parameter) -> object:
+        if parameter.annotation is _EMPTY and parameter.name in ("completion", "prompt"):
+            return str
+        return self._resolved(parameter.annotation)
+
+    def _resolved(self, annotation: object) -> object:
+        if not isinstance(annotation, str):
+            return annotation
+        with suppress(Exception):  # a name that exists only for type checkers
+            return self._resolved(eval(annotation, getattr(inspect.unwrap(self._function), "__globals__", {})))
+        return object
+
+    def _bind(self, batch: dict[str, list[Any]], rows: int, config: object) -> tuple[Any, Iterator[Any]]:
+        """A function of positional arguments only, and each row's arguments."""
+        columns: list[Any] = []
+        for parameter in self._named:
+            name, default = parameter.name, parameter.default
+            if name == "config":
+                columns.append(repeat(config, rows))
+            elif default is _EMPTY:
+                columns.append(batch[name])
+            elif name not in batch:
+                columns.append(repeat(default, rows))
+            else:
+                columns.append([default if value is None else value for value in batch[name]])
+        function, keywords = self._function, self._keywords
+        if self._takes_rest:
+            rest = [name for name in batch if name not in self._signature.parameters]
+            keywords = keywords + rest
+            columns += [batch[name] for name in rest]
+        if keywords:
+            cut = len(columns) - len(keywords)
+
+            def function(*values: Any) -> Any:
+                return self._function(*values[:cut], **dict(zip(keywords, values[cut:], strict=True)))
+
+        return function, zip(*columns, strict=True) if columns else repeat((), rows)
+
+    def rewardhost_score(self, batch: Any, rows: int, config: object, progress: MutableSequence[int]) -> Any:
+        function, arguments = self._bind(batch, rows, config)
+        if self.asynchronous:
+            return self._gather(function, arguments)
+        results: list[Any] = []
+        faults = []
+        process = os.getpid()
+        for progress[0], values in enumerate(arguments):
+            if progress[1]:
+                break
+            try:
+                results.append(function(*values))
+            except BaseException as error:
+                # A child that the reward forked, and that is leaving, must not go on scoring.
+                if isinstance(error, self._fatal) or os.getpid() != process:
+                    raise
+                faults.append(_fault(len(results), error))
+                results.append(None)
+        progress[0] = -1
+        return _reply(results, faults)
+
+    async def _gather(self, function: Any, arguments: Iterator[Any]) -> dict[str, Any]:
+        import asyncio
+
+        if self._slots[0] is not (loop := asyncio.get_running_loop()):
+            self._slots = loop, asyncio.Semaphore(self.concurrency)
+        rows = list(enumerate(arguments))
+        results: list[Any] = [None] * len(rows)
+        faults = []
+        waiting = iter(rows)
+
+        async def drain() -> None:
+            for row, values in waiting:
+                async with self._slots[1]:
+                    try:
+                        results[row] = await function(*values)
+                    except BaseException as error:
+                        if isinstance(error, MemoryError) and isinstance(error, self._fatal):
+                            raise
+                        faults.append(_fault(row, error))
+                if (task := asyncio.current_task()) and task.cancelling() and outer.cancelling():
+                    raise asyncio.CancelledError
+
+        outer: Any = asyncio.current_task()
+        if len(rows) == 1:
+            await drain()
+        else:
+            await asyncio.gather(*(drain() for _ in range(min(len(rows), self.concurrency))))
+        return _reply(results, faults)
+
+
+def _fault(row: int, error: BaseException) -> dict[str, Any]:
+    kind, message = describe(error)
+    return {"row": row, "kind": kind, "message": message}
+
+
+def _reply(results: list[Any], faults: list[dict[str, Any]]) -> dict[str, Any]:
+    reply: dict[str, Any] = {"rewards": results, "faults": faults} if faults else {"rewards": results}
+    kinds = set(map(type, results))
+    if kinds != {float} and any(issubclass(kind, dict) for kind in kinds):
+        columns = reply["columns"] = {}
+        for row, result in enumerate(results):
+            if not isinstance(result, dict):
+                continue
+            if "reward" not in result:
+                raise PluginContract("a number, None, or a dict with the key 'reward'", show(result), row)
+            for name, value in result.items():
+                if name == "reward":
+                    results[row] = value
+                    continue
+                if name not in columns:
+                    columns[name] = [None] * len(results)
+                columns[name][row] = value
+    return reply

@@ -1,0 +1,1 @@
+"""Rewards written in Python."""
