@@ -1,0 +1,1 @@
+"""Places a plugin on the nodes of a Ray cluster."""

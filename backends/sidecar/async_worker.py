@@ -1,0 +1,127 @@
+"""The worker's side of an `async def` reward: many requests in flight, each with a deadline of its own.
+
+The progress counters say other things here than for a plugin that takes its rows in turn: the first is
+the id of the request whose code is running now, or -1, and the second moves for as long as the loop does.
+"""
+
+import asyncio
+import inspect
+import os
+import time
+import types
+from collections.abc import Coroutine, Generator
+from dataclasses import dataclass
+from typing import Any
+
+from rewardhost import wire
+from rewardhost.backends.python.plugin import PythonPlugin
+from rewardhost.errors import CallFailed
+
+from .worker import REPORTED, Channel, answer, die
+
+HEARTBEAT = 0.1
+_BLOCKING = 0.01  # a step this long keeps the other rows waiting, which is not held against them
+
+
+@dataclass(slots=True)
+class _Request:
+    id: int
+    task: Any = None
+    timer: asyncio.TimerHandle | None = None
+    blocked_before: float = 0.0
+
+
+class AsyncServer:
+    def __init__(self, plugin: PythonPlugin, channel: Channel, progress: Any, timeout: float | None) -> None:
+        self._plugin = plugin
+        self._channel = channel
+        self._progress = progress
+        self._timeout = timeout
+        self._frames = wire.FrameReader(2**32)
+        self._open: dict[int, _Request] = {}
+        self._blocked = 0.0
+        self._ended = False
+
+    async def serve(self) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._loop.add_reader(self._channel.requests, self._read)
+        while not self._ended:
+            self._progress[1] += 1
+            await asyncio.sleep(HEARTBEAT)
+
+    def _read(self) -> None:
+        if not (data := os.read(self._channel.requests.fileno(), 1 << 16)):
+            self._ended = self._loop.remove_reader(self._channel.requests)
+        for message in map(wire.unpack, self._frames.feed(data)):
+            if "cancel" in message:
+                self._give_up(message["cancel"], "the call was cancelled")
+            else:
+                request = self._open[message["id"]] = _Request(message["id"])
+                request.task = self._loop.create_task(self._run(request, message["method"], message["payload"]))
+
+    async def _run(self, request: _Request, method: str, payload: Any) -> None:
+        if self._timeout is not None:
+            self._arm(request, self._timeout)
+        try:
+            result = await self._watched(request, self._call(method, payload))
+        except BaseException as error:
+            if self._close(request.id):
+                failure = self._plugin.failure(error)
+                if not isinstance(failure, REPORTED):
+                    self._progress[0] = request.id
+                    die(failure)
+                self._channel.fail(request.id, failure)
+        else:
+            # A row that swallowed its cancellation and returned a number is already a fault.
+            if self._close(request.id):
+                answer(self._channel, request.id, self._plugin.shaped, method, result)
+
+    async def _call(self, method: str, payload: Any) -> Any:
+        result = self._plugin.begin(method, payload, [0, 0])
+        return await result if inspect.isawaitable(result) else result
+
+    @types.coroutine
+    def _watched(self, request: _Request, coroutine: Coroutine[Any, Any, Any]) -> Generator[Any, Any, Any]:
+        """Await a coroutine, and tell the host whenever it is the one running."""
+        progress = self._progress
+        step: Any = coroutine.send
+        value = None
+        while True:
+            progress[0] = request.id
+            progress[1] += 1
+            began = time.monotonic()
+            try:
+                awaited = step(value)
+            except StopIteration as stop:
+                return stop.value
+            finally:
+                progress[0] = -1
+                if (spent := time.monotonic() - began) > _BLOCKING:
+                    self._blocked += spent
+                    request.blocked_before += spent
+            try:
+                step, value = coroutine.send, (yield awaited)
+            except BaseException as error:
+                step, value = coroutine.throw, error
+
+    def _arm(self, request: _Request, seconds: float) -> None:
+        request.blocked_before = self._blocked
+        request.timer = self._loop.call_later(seconds, self._expire, request)
+
+    def _expire(self, request: _Request) -> None:
+        if (owed := self._blocked - request.blocked_before) > _BLOCKING:
+            self._arm(request, owed)
+        else:
+            self._give_up(request.id, f"no result within the timeout of {self._timeout:g} s; the row was cancelled")
+
+    def _give_up(self, request_id: int, reason: str) -> None:
+        if request := self._close(request_id):
+            request.task.cancel()
+            self._channel.fail(request_id, CallFailed("timeout", reason))
+
+    def _close(self, request_id: int) -> _Request | None:
+        """The request, if it is still to be answered. The caller then answers it."""
+        request = self._open.pop(request_id, None)
+        if request and request.timer:
+            request.timer.cancel()
+        return request

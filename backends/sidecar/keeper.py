@@ -1,0 +1,88 @@
+"""The parent of each worker, which sees to it that nothing the worker started outlives it or the host.
+
+A worker cannot do that itself: it may be stuck in C, or dead. A process group is not enough either, since
+graders start their children in new sessions. The keeper is a subreaper, so every orphan below it becomes
+its child. It ends with the worker's own exit status.
+
+Run as a script, it keeps any command: keeper.py MEMORY_LIMIT PROGRAM [ARGUMENT ...]
+"""
+
+import _signal as signal  # type: ignore[import-not-found]  # `signal` would import enum: 4 ms
+import os
+import resource
+import sys
+
+_PR_SET_PDEATHSIG = 1
+_PR_SET_CHILD_SUBREAPER = 36
+_WAKERS = {signal.SIGCHLD, signal.SIGHUP, signal.SIGTERM}
+
+
+def split(memory_limit: int) -> None:
+    """Fork. This returns only in the child, which is to be the worker."""
+    host = int(os.environ.pop("REWARDHOST_HOST_PID"))
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_SETMASK, _WAKERS)
+    if worker := os.fork():
+        _keep(host, worker)
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    if memory_limit:
+        resource.setrlimit(resource.RLIMIT_DATA, (memory_limit, memory_limit))
+
+
+def _keep(host: int, worker: int) -> None:
+    os.close(0)
+    os.close(1)
+    import ctypes
+
+    prctl = ctypes.CDLL(None).prctl
+    prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    # This also fires when just the thread that started us ends, so it only prompts a look at our parent.
+    prctl(_PR_SET_PDEATHSIG, signal.SIGHUP, 0, 0, 0)
+
+    status = None
+    while status is None:
+        if os.getppid() != host or signal.sigwait(_WAKERS) == signal.SIGTERM:
+            os.kill(worker, signal.SIGKILL)
+            status = os.waitpid(worker, 0)[1]
+        while status is None and (ended := os.waitpid(-1, os.WNOHANG))[0]:
+            status = ended[1] if ended[0] == worker else None
+    _kill_descendants()
+
+    if (code := os.waitstatus_to_exitcode(status)) < 0:
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        if -code != signal.SIGKILL:
+            signal.signal(-code, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [-code])
+        os.kill(os.getpid(), -code)
+    os._exit(code)
+
+
+def _kill_descendants() -> None:
+    """Kill our children, and then theirs as they fall to us, until there are none."""
+    try:
+        while True:
+            if os.waitpid(-1, os.WNOHANG)[0] == 0:
+                for child in _children():
+                    os.kill(child, signal.SIGKILL)
+                os.waitpid(-1, 0)
+    except (ChildProcessError, PermissionError):
+        pass
+
+
+def _children() -> list[int]:
+    found = []
+    for name in filter(str.isdigit, os.listdir("/proc")):
+        try:
+            with open(f"/proc/{name}/stat", "rb") as stat:
+                if int(stat.read().rpartition(b")")[2].split()[1]) == os.getpid():
+                    found.append(int(name))
+        except (OSError, IndexError):
+            continue
+    return found
+
+
+if __name__ == "__main__":
+    split(int(sys.argv[1]))
+    for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(ignored_by_python, signal.SIG_DFL)
+    os.execvp(sys.argv[2], sys.argv[2:])

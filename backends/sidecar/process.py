@@ -1,0 +1,277 @@
+"""One worker process, seen from the host: its pipes, its handshake, its output and its end."""
+
+import fcntl
+import logging
+import mmap
+import os
+import select
+import signal
+import subprocess
+import sys
+import tempfile
+import termios
+import threading
+import time
+from codecs import getincrementaldecoder
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import IO, Any
+
+from rewardhost import wire
+from rewardhost.errors import CallFailed, ConfigError, LoadError, PluginContract, printable, show
+from rewardhost.options import LoadOptions
+
+_PIPE_SIZE = 1 << 20
+_TAIL = 2000  # characters of output that go into a fault
+SHUTDOWN_GRACE = 5.0
+
+
+@dataclass
+class Launch:
+    """How to start a plugin's workers. It is fixed at load, so a late worker is like the first."""
+
+    name: str
+    argv: list[str]
+    hello: dict[str, Any]
+    options: LoadOptions
+    ours: bool
+    """The worker is our own, and not a foreign command."""
+    env: dict[str, str] = field(default_factory=lambda: dict(os.environ))
+    cwd: str = field(default_factory=os.getcwd)
+    described: Any = None
+
+
+class Ended(Exception):
+    """The worker has closed its end of the pipe."""
+
+
+class Oversized(ConfigError):
+    """A request is larger than `max_frame`."""
+
+
+class Process:
+    """Never blocks, except to end. One thread at a time may use it; any thread may `kill` it."""
+
+    def __init__(self, launch: Launch) -> None:
+        self.launch = launch
+        self.greeting: dict[str, Any] | None = None
+        self.since = time.monotonic()
+        self.requests = 0
+        self.outbox = bytearray()
+        self._sent = 0
+        self._refused = False
+        self._frames = wire.FrameReader(launch.options.max_frame)
+        self._encoder = wire.Encoder()
+        self._tail = ""
+        self._ending = threading.RLock()
+        self._killed = False
+        try:
+            self._spawn()
+        except OSError as error:
+            raise LoadError(f"cannot start a worker: {error}") from None
+        self.progress[0] = -1
+        self._write(wire.pack({"id": 0, "method": "hello", "payload": launch.hello}))
+
+    def _spawn(self) -> None:
+        launch = self.launch
+        with tempfile.TemporaryFile(dir="/dev/shm" if os.access("/dev/shm", os.W_OK) else None) as shared:
+            shared.truncate(16)
+            self.progress = memoryview(mmap.mmap(shared.fileno(), 16)).cast("q")
+            links = {"REWARDHOST_HOST_PID": str(os.getpid()), "REWARDHOST_PROGRESS_FD": str(shared.fileno())}
+            self._popen: Any = subprocess.Popen(
+                launch.argv,
+                bufsize=0,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                cwd=launch.cwd,
+                env={**launch.env, **launch.options.env, **links},
+                pass_fds=[shared.fileno()],
+                start_new_session=True,
+            )
+        self.writer: int = self._popen.stdin.fileno()
+        self.reader: int = self._popen.stdout.fileno()
+        os.set_blocking(self.writer, False)
+        with suppress(OSError):  # past the user's quota, a small pipe is only slower
+            fcntl.fcntl(self.writer, fcntl.F_SETPIPE_SZ, _PIPE_SIZE)
+        self._drainer = threading.Thread(target=self._drain, args=[self._popen.stderr], daemon=True)
+        self._drainer.start()
+
+    def _drain(self, stderr: IO[bytes]) -> None:
+        log = logging.getLogger(f"rewardhost.plugin.{self.launch.name}")
+        decode = getincrementaldecoder("utf-8")("replace").decode
+        line = ""
+        with stderr:
+            while data := stderr.read(1 << 16):
+                text = decode(data)
+                self._tail = (self._tail + text)[-_TAIL:]
+                whole, _, line = (line + text).rpartition("\n")
+                if len(line) > 1 << 16:
+                    whole, line = f"{whole}\n{line}" if whole else line, ""
+                if whole and log.isEnabledFor(logging.WARNING):
+                    log.warning("%s", printable(whole))
+        if line:
+            log.warning("%s", printable(line))
+
+    def send(self, method: str, payload: Any) -> int:
+        """Queue a request, whose id is then `requests`. Returns its size."""
+        with self._encoder.encode({"id": self.requests + 1, "method": method, "payload": payload}) as packed:
+            if (size := len(packed)) > (limit := self.launch.options.max_frame):
+                raise Oversized(
+                    f"a request that cannot be split packs to {size} bytes, and max_frame is {limit}; "
+                    "send less at once, or raise max_frame"
+                )
+            self.requests += 1
+            self._write(packed)
+        return size
+
+    def cancel(self, request_id: int) -> None:
+        self._write(wire.pack({"cancel": request_id}))
+
+    def _write(self, message: Any) -> None:
+        head = wire.prefix(len(message))
+        self._sent = 0 if self.outbox else self._try_write(head, message)
+        if self._sent < 4 + len(message) and not self._refused:
+            self.outbox += head[self._sent :]
+            self.outbox += message[max(self._sent - 4, 0) :]
+
+    def _try_write(self, *parts: Any) -> int:
+        try:
+            return os.writev(self.writer, parts)
+        except BlockingIOError:
+            return 0
+        except BrokenPipeError:  # its stdout will tell why
+            self._refused = True
+            return 0
+
+    def watch(self, poll: "select.poll") -> None:
+        """Write what the pipe now has room for, and register what is worth waking up for."""
+        poll.register(self.reader, select.POLLIN)
+        if self.outbox:
+            written = self._try_write(self.outbox)
+            self._sent += written
+            del self.outbox[: len(self.outbox) if self._refused else written]
+            if self.outbox:
+                poll.register(self.writer, select.POLLOUT)
+
+    def receive(self) -> list[dict[Any, Any]]:
+        """The replies that have come. Call it when `reader` is readable."""
+        if not (data := os.read(self.reader, 1 << 16)):
+            raise Ended
+        return list(map(wire.unpack, self._frames.feed(data)))
+
+    def receive_one(self) -> dict[Any, Any] | None:
+        """The reply to the one request in flight, once it is whole."""
+        if not (replies := self.receive()):
+            return None
+        if (found := replies[0].get("id")) != self.requests or type(found) is not int:
+            raise PluginContract(f"the reply to request {self.requests}", f"one with the id {show(found)}")
+        if len(replies) > 1 or self._frames.unfinished:
+            raise PluginContract("one reply to one request", "trailing bytes after its frame")
+        return replies[0]
+
+    def shake_hands(self, readable: bool) -> None:
+        """Take the handshake a step further. `greeting` is set once it is done."""
+        try:
+            if not (readable and (reply := self.receive_one())):
+                timeout = self.launch.options.start_timeout
+                if timeout is not None and time.monotonic() - self.since > timeout:
+                    raise LoadError(self.stop(f"no handshake within start_timeout ({timeout:g} s)"))
+                return
+            greeting = wire.result_of(reply)
+        except Ended:
+            raise LoadError(f"it did not start: {self.autopsy()}") from None
+        except CallFailed as failure:
+            raise LoadError(failure.message) from None
+        except PluginContract as breach:
+            if self.launch.ours:
+                raise
+            raise PluginContract(f"a handshake, as {breach.expected}", breach.came) from None
+        version = greeting.get("protocol") if isinstance(greeting, dict) else None
+        if version != wire.PROTOCOL or type(version) is not int:
+            raise PluginContract(f"protocol version {wire.PROTOCOL}", show(version))
+        if self.launch.described not in (None, greeting.get("description")):
+            raise PluginContract("the same description from every worker", show(greeting.get("description")))
+        self.greeting = greeting
+
+    def never_read(self) -> bool:
+        """Whether the worker left all of the last request in the pipe, so that it cannot be to blame."""
+        return int.from_bytes(fcntl.ioctl(self.writer, termios.FIONREAD, bytes(4)), sys.byteorder) >= self._sent
+
+    def autopsy(self) -> str:
+        """Why the worker closed its pipe, in words. Raises a breach if it left a frame unfinished on purpose."""
+        self._drainer.join(1.0)
+        if self._drainer.is_alive() and self._popen.poll() is None:
+            return self.stop("the worker closed its stdout")
+        self.kill(grace=1.0)
+        code = self._popen.returncode
+        if code == 0 and self._frames.unfinished:
+            raise PluginContract("a whole frame", f"{self._frames.unfinished} bytes of one, and then exit status 0")
+        cause = f"exited with status {code}" if code >= 0 else f"was killed by {_signal_name(-code)}"
+        limit = self.launch.options.memory_limit
+        return self.stop(f"the worker {cause}" + (f" (memory_limit is {limit} bytes)" if limit else ""))
+
+    def stop(self, reason: str) -> str:
+        """Kill the worker. Returns `reason` and the last that it printed."""
+        self.kill()
+        return f"{reason}; its last output:\n{self._tail}" if self._tail.strip() else reason
+
+    def dismiss(self) -> None:
+        """Tell an idle worker to shut down. Follow with `close`."""
+        self._popen.stdin.close()
+
+    def kill(self, grace: float = 0.0) -> None:
+        """End the worker and all that it started, after `grace` seconds in which it may end by itself."""
+        with self._ending:
+            if not self._killed:
+                try:
+                    self._await_exit(grace)
+                finally:
+                    self._popen.terminate()  # the keeper's cue
+                    self._await_exit(SHUTDOWN_GRACE)
+                    with suppress(ProcessLookupError, PermissionError):  # in case the keeper was killed
+                        os.killpg(self._popen.pid, signal.SIGKILL)
+                    self._popen.wait()
+                    self._killed = True
+
+    def _await_exit(self, seconds: float) -> None:
+        # The keeper holds stderr to the last, so this wakes sooner than polling does, with the tail complete.
+        if seconds and self._drainer is not threading.current_thread():
+            deadline = time.monotonic() + seconds
+            while self._drainer.is_alive() and self._popen.poll() is None and time.monotonic() < deadline:
+                self._drainer.join(0.05)
+            if self._drainer.is_alive():
+                self._drainer.join(0.05)
+            else:
+                self._popen.wait()
+
+    def close(self, grace: float = 0.0) -> None:
+        try:
+            self.kill(grace)
+        finally:
+            self._popen.stdin.close()
+            self._popen.stdout.close()
+
+    def disown(self) -> None:
+        """In a forked child: let go of the parent's worker without touching it."""
+        self._popen.returncode = 0
+        self._killed = True
+        for pipe in (self._popen.stdin, self._popen.stdout, self._popen.stderr):
+            pipe.close()
+
+
+def close_all(processes: list[Process]) -> None:
+    """Let idle workers run their shutdown hooks, all at the same time."""
+    deadline = time.monotonic() + SHUTDOWN_GRACE
+    try:
+        for process in processes:
+            process.dismiss()
+        for process in processes:
+            process.close(max(deadline - time.monotonic(), 0) if process.greeting else 0)
+    finally:
+        for process in processes:
+            process.close()
+
+
+def _signal_name(number: int) -> str:
+    return signal.Signals(number).name if number in list(signal.Signals) else f"signal {number}"
