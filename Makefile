@@ -1,0 +1,55 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+PACKAGES := backends c_plugins cli env integrations pipeline sample_plugins
+TYPED := $(VENV)/typed
+
+.PHONY: demo test test-heavy test-install lint bench fuzz
+
+demo: $(VENV)/.base
+	for backend in c python sidecar; do \
+		$(BIN)/rewardhost score examples/capitals.jsonl --plugin builtin:exact_match --backend $$backend || exit; \
+	done
+
+test: $(VENV)/.test
+	$(BIN)/pytest
+
+# Real trainers, models and a Ray cluster.
+test-heavy: $(VENV)/.heavy
+	$(BIN)/pytest -m heavy
+
+# A built wheel and a git URL, each in a new environment outside the checkout.
+test-install: $(VENV)/.test
+	$(BIN)/pytest -m install
+
+# mypy does not follow the package-dir table, so it reads a copy that is laid out as installed.
+lint: $(VENV)/.test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	rm -rf $(TYPED) && mkdir $(TYPED) && cp -r host $(TYPED)/rewardhost && cp -r $(PACKAGES) $(TYPED)/rewardhost
+	cd $(TYPED) && ../bin/mypy --config-file $(CURDIR)/pyproject.toml --cache-dir ../mypy -p rewardhost
+
+bench: $(VENV)/.bench
+	$(BIN)/python -m benchmarks $(ONLY)
+
+$(VENV)/.base: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install -q 'pip>=25.1'
+	$(BIN)/pip install -q -e .
+	touch $@
+
+$(VENV)/.test: $(VENV)/.base
+	$(BIN)/pip install -q -e '.[math,tables]' --group test --group lint
+	touch $@
+
+# verl, OpenRLHF and skyrl-gym come without their dependencies, which need GPUs; the parts used here do not.
+$(VENV)/.heavy: $(VENV)/.test
+	$(BIN)/pip install -q torch==2.13.0
+	$(BIN)/pip install -q -e '.[ray]' --group heavy
+	$(BIN)/pip install -q --no-deps verl openrlhf
+	touch $@
+
+$(VENV)/.bench: $(VENV)/.heavy
+	$(BIN)/pip install -q --group bench
+	$(BIN)/pip install -q --no-deps skyrl-gym
+	touch $@
