@@ -1,0 +1,281 @@
+"""Checks every edge between steps, before any row is scored, and reports all that is wrong at once."""
+
+import shlex
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from rewardhost.description import Description
+from rewardhost.errors import ConfigError, Fatal, PluginContract, suggest
+from rewardhost.reference import choose
+from rewardhost.schema import Column, Schema
+
+from .config import Settings, Step
+from .errors import CompileError, listed
+from .plan import CompiledStep, Plan, Read, head, prefixes
+
+_RESERVED = ("reward", "fault")  # the output of `rewardhost score` has these beside the steps' columns
+_REWARD = Column("float", nullable=True)
+_ANY = Column("any", nullable=True)
+_TEXT = ("str", "plain_str", "texts")
+
+# What the host converts into each type, beside that type itself.
+_CONVERTIBLE = {
+    "str": (*_TEXT, "int", "float", "list"),
+    "texts": (*_TEXT, "int", "float", "list"),
+    "plain_str": _TEXT,
+    "int": ("float",),
+    "float": ("int",),
+    "list": ("texts",),
+}
+
+
+def _fits(have: Column, want: Column) -> bool:
+    return "any" in (have.kind, want.kind) or have.kind in (want.kind, *_CONVERTIBLE.get(want.kind, ()))
+
+
+def compile_steps(
+    steps: Sequence[Step],
+    settings: Settings,
+    columns: Mapping[str, str],
+    describe: Callable[[Step], Description],
+    *,
+    load_all: bool,
+    journaled: bool,
+    where: str | None,
+) -> Plan:
+    """`describe` loads a step's plugin. Unless `load_all`, it is called only where the config does not say enough."""
+    compiler = _Compiler(columns)
+    named = [*settings.export.values(), *(source for step in steps for source in _named_sources(step))]
+    for step in steps:
+        outputs_matter = any(source.startswith(f"{step.meta.name}.") for source in named)
+        declared = step.meta.input_schema is not None and (step.meta.output_schema is not None or not outputs_matter)
+        compiler.add(step, describe if load_all or not (declared and step.named) else None)
+    problems = [*compiler.problems, *compiler.edges(), *compiler.settings(settings)]
+    if journaled:
+        problems += _leaks(compiler.steps, [compiler.in_data(column) for column in settings.may_store])
+    if len(problems) == len(compiler.failures) == 1:
+        failure = compiler.failures[0]
+        if not isinstance(failure, PluginContract):
+            failure.args = (listed(problems, where),)
+        raise failure
+    if problems:
+        raise CompileError(problems, where)
+    return Plan(compiler.steps, compiler.unmapped)
+
+
+def _named_sources(step: Step) -> list[str]:
+    gated = [step.when] if isinstance(step.when, str) else list(step.when or ())
+    return [*step.columns.values(), *(step.meta.input_schema or ()), *gated, step.unless or ""]
+
+
+class _Compiler:
+    def __init__(self, columns: Mapping[str, str]) -> None:
+        self.steps: list[CompiledStep] = []
+        self.problems: list[str] = []
+        self.failures: list[Fatal] = []
+        self.unmapped: dict[str, str] = {}
+        self._columns = columns
+        self._known: set[str] = set()  # the names that `columns` could map
+
+    def in_data(self, name: str) -> str:
+        """The data's name for a column."""
+        self._known.update(prefixes(name))
+        found = next((prefix for prefix in prefixes(name) if prefix in self._columns), None)
+        return name if found is None else self._columns[found] + name.removeprefix(found)
+
+    def add(self, step: Step, describe: Callable[[Step], Description] | None) -> None:
+        meta, options = step.meta, step.options
+        backend, description = options.backend or "", None
+        try:
+            if not meta.journal and meta.distribution.kind == "remote":
+                raise ConfigError("with journal = false it cannot be remote, since a cluster may spill rows to disk")
+            backend = choose(step.plugin, options.command, options.backend, options.written)[1]
+            description = describe(step) if describe else None
+        except Fatal as failure:
+            self.failures.append(failure)
+            self.problems.append(f"step {meta.name!r}: {failure}" if step.named else str(failure))
+
+        when = step.when
+        if when is not None:
+            when = self.in_data(when) if isinstance(when, str) else {self.in_data(k): v for k, v in when.items()}
+        compiled = CompiledStep(
+            meta=meta,
+            plugin=step.plugin or shlex.join(options.command or ()),
+            backend=backend,
+            options=options,
+            weight=step.weight,
+            reads=self._reads(step, description),
+            adds=self._adds(step, description),
+            when=when,
+            unless=step.unless and self.in_data(step.unless),
+            description=description,
+        )
+        if not step.named:
+            name = (description.name if description else meta.name).replace(".", "_")
+            while name in (*_RESERVED, *map(head, compiled.sources), *(other.name for other in self.steps)):
+                name += "_step"
+            compiled = replace(compiled, meta=meta.model_copy(update={"name": name}))
+        self.steps.append(compiled)
+
+    def _reads(self, step: Step, description: Description | None) -> dict[str, Read]:
+        who = f"step {step.meta.name!r}"
+        types = dict(description.reads) if description else {}
+        if description and (key := description.group_by) is not None:
+            types[key] = Column(types.get(key, _ANY).kind)
+        for name, declared in (step.meta.input_schema or {}).items():
+            wanted = types.get(name, declared)
+            if not _fits(declared, wanted):
+                self.problems.append(f"{who} declares {name!r} as {declared}, but its plugin reads it as {wanted}")
+            types[name] = declared._replace(optional=declared.optional and wanted.optional)
+        if description and description.reads_all:
+            types |= {name: _ANY for name in (*step.columns, *self._columns) if name not in types}
+        for name in step.columns:
+            if name not in types and description:
+                self.problems.append(
+                    f"{who} maps {name!r}{suggest(name, types)} in 'columns', but its plugin reads only {list(types)}"
+                )
+            types.setdefault(name, _ANY)
+
+        reads = {}
+        self._known.update(types)
+        earlier = {other.name for other in self.steps}
+        for name, column in types.items():
+            source = self.in_data(step.columns.get(name, name))
+            if name in step.columns or source != name:
+                column = column._replace(optional=False)  # or a misspelled source would pass as absent
+            elif source in earlier:
+                self.unmapped[source] = step.meta.name
+            reads[name] = Read(source, column)
+        return reads
+
+    def _adds(self, step: Step, description: Description | None) -> Schema | None:
+        described = description.adds if description else None
+        if step.meta.output_schema is None:
+            return described
+        declared = dict(step.meta.output_schema)
+        who = f"step {step.meta.name!r} declares"
+        if (reward := declared.pop("reward", _REWARD)).kind not in ("float", "any"):
+            self.problems.append(f"{who} its reward as {reward}, but a reward is a float")
+        for name, column in declared.items() if described is not None else ():
+            assert described is not None
+            if name not in described and not column.optional:
+                self.problems.append(f"{who} {name!r}{suggest(name, described)}, but its plugin adds {list(described)}")
+            elif not _fits(described.get(name, column), column):
+                self.problems.append(f"{who} {name!r} as {column}, but its plugin adds it as {described[name]}")
+        return Schema({**(described or {}), **declared})
+
+    def edges(self) -> Iterator[str]:
+        names = [step.name for step in self.steps]
+        for name in dict.fromkeys(names):
+            if names.count(name) > 1:
+                numbers = " and ".join(str(number) for number, other in enumerate(names, 1) if other == name)
+                yield f"steps {numbers} are both named {name!r}; a step's name is a column, so it cannot be repeated"
+            if name in _RESERVED or "." in name or not name.isprintable():
+                yield f"step {name!r}: a name cannot be one of {_RESERVED}, or hold a dot or a control code"
+            if name in map(head, self._columns.values()):
+                yield f"step {name!r} hides the data's column {name!r}; rename the step"
+        for index, step in enumerate(self.steps):
+            for gate in step.gates:
+                who = f"step {step.name!r} is gated by"
+                have = self._supplied(who, gate.source, index)
+                if isinstance(have, str):
+                    yield have
+                elif have.kind in gate.refuses:
+                    yield f"{who} {gate.source!r} and needs {gate.wants}, but step {head(gate.source)!r} gives {have}"
+            for name, read in step.reads.items():
+                if problem := self._read_problem(index, name, read):
+                    yield problem
+
+    def _read_problem(self, index: int, name: str, read: Read) -> str | None:
+        step, source = self.steps[index], read.source
+        who = f"step {step.name!r} reads"
+        have = self._supplied(who, source, index)
+        if isinstance(have, str):
+            return have
+        if self.unmapped.get(source) and source == name and read.type.kind in _TEXT:
+            return f"{who} the text {source!r} from the data, but step {source!r} hides that column; rename that step"
+        if step.description is None:
+            wanted = [read.type]
+        elif name == step.description.group_by and any(head(source) == other.name for other in self.steps):
+            return f"step {step.name!r} groups by {source!r} of step {head(source)!r}; groups must come from the data"
+        else:
+            wanted = [read.type, step.description.reads.get(name, _ANY)]
+        for want in wanted:
+            if not _fits(have, want):
+                return f"{who} {source!r} as {want}, but step {head(source)!r} gives it as {have}"
+        return None
+
+    def _supplied(self, who: str, source: str, index: int) -> Column | str:
+        """The type of a column as the step at `index` finds it, or why it cannot have it."""
+        name, _, column = source.partition(".")
+        place = next((place for place, step in enumerate(self.steps) if step.name == name), None)
+        if place is None:
+            return _ANY
+        if place == index:
+            return f"{who} {source!r}, but its own name hides that column of the data; rename the step"
+        if place > index:
+            return (
+                f"{who} {source!r}, which the later step {name!r} adds; "
+                "move that step up, or rename it if the data's column is meant"
+            )
+        if not column:
+            return _REWARD
+        if (adds := self.steps[place].adds) is None:
+            return _ANY
+        if column in adds:
+            return adds[column]
+        if any(prefix in adds and adds[prefix].kind in ("dict", "list", "any") for prefix in prefixes(column)):
+            return _ANY
+        known = [f"{name}.{added}" for added in adds]
+        return f"{who} {source!r}{suggest(source, known)}, but step {name!r} adds {known or 'only its reward'}"
+
+    def settings(self, settings: Settings) -> Iterator[str]:
+        names = [step.name for step in self.steps]
+        for name in settings.require:
+            if name not in names:
+                yield f"'require' names {name!r}{suggest(name, names)}, but the steps are {names}"
+        for key, source in settings.export.items():
+            who = f"'export' takes {key!r} from"
+            if head(source) not in names:
+                yield f"{who} {source!r}{suggest(head(source), names)}, but the steps are {names}"
+            elif isinstance(problem := self._supplied(who, source, len(names)), str):
+                yield problem
+        if all(step.description for step in self.steps):
+            for name in self._columns.keys() - self._known:
+                yield f"column {name!r}{suggest(name, self._known)} is mapped, but the steps read {sorted(self._known)}"
+
+
+def _leaks(steps: Sequence[CompiledStep], may_store: Sequence[str]) -> Iterator[str]:
+    """The columns of a `journal = false` step that a journaled step would write to disk."""
+    names = {step.name for step in steps}
+
+    def allowed(column: str) -> bool:
+        # Listing a step's reward does not list the other columns that it adds.
+        return any(prefix in may_store for prefix in prefixes(column) if prefix == column or prefix not in names)
+
+    for private in (step for step in steps if not step.meta.journal):
+        secrets = [read.source for read in private.reads.values()]
+        for step in (step for step in steps if step.meta.journal):
+            shared = [source for source in step.sources if head(source) == private.name]
+            for source in step.sources:
+                if private.reads_all and head(source) not in names:
+                    shared.append(source)
+                shared += [max(source, secret, key=len) for secret in secrets if _overlap(source, secret, names)]
+            if step.reads_all:
+                shared += [secret for secret in secrets if head(secret) not in names]
+            if step.reads_all and private.reads_all:
+                yield (
+                    f"step {step.name!r} would journal every column, and step {private.name!r}, which has "
+                    "journal = false, reads every column; have one of the plugins name the columns that it reads"
+                )
+            elif leaked := [column for column in dict.fromkeys(shared) if not allowed(column)]:
+                yield (
+                    f"step {step.name!r} would journal {leaked}, which step {private.name!r} reads or adds with "
+                    f"journal = false; turn off the journal of {step.name!r} too, or list them in may_store"
+                )
+
+
+def _overlap(one: str, other: str, steps: set[str]) -> bool:
+    """Whether two paths are the same, or one leads into the other. A step's reward holds no other column."""
+    short, long = sorted((one, other), key=len)
+    return short == long or (short in prefixes(long) and short not in steps)

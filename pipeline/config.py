@@ -1,0 +1,167 @@
+"""Steps as the user wrote them, in Python or in a TOML file. Nothing here looks at a plugin."""
+
+import os
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, PlainValidator, ValidationError
+
+from rewardhost.errors import ConfigError, show
+from rewardhost.meta import StepMeta
+from rewardhost.options import LoadOptions, Words, explain
+from rewardhost.reference import is_file
+
+from .errors import listed
+
+Pattern = str | bool | int | float
+When = str | dict[str, list[Pattern]]
+
+_Name = Annotated[str, Field(min_length=1)]
+_Names = Annotated[dict[_Name, _Name], Field(strict=False)]
+_Finite = Annotated[float, Field(allow_inf_nan=False)]
+_Model = TypeVar("_Model", bound=BaseModel)
+
+
+def _when(value: object) -> When | None:
+    if value is None or (value and isinstance(value, str)):
+        return value
+    if value and isinstance(value, Mapping):
+        routes = {key: list(one) if isinstance(one, list | tuple) else [one] for key, one in value.items()}
+        if all(patterns and all(isinstance(one, Pattern) for one in patterns) for patterns in routes.values()):
+            return routes
+    raise ValueError('should be a column, or a table of columns and values such as { "info.source" = ["aime*"] }')
+
+
+class _StepTable(StepMeta, LoadOptions):
+    """Every key of a step in one model, so that a misspelled one is compared with them all."""
+
+    plugin: _Name | None = None
+    weight: _Finite = 1.0
+    columns: _Names = Field(default={})
+    when: Annotated[When | None, PlainValidator(_when)] = None
+    unless: _Name | None = None
+
+
+class Settings(BaseModel):
+    """What a pipeline takes beside its steps."""
+
+    model_config = ConfigDict(frozen=True, strict=True, extra="forbid")
+
+    require: Words = []
+    may_store: Words = []
+    export: _Names = {}
+    on_none: _Finite | None = None
+
+
+class _File(Settings):
+    step: list[dict[str, Any]] = Field(min_length=1)
+
+
+def parse(model: type[_Model], settings: Mapping[str, Any], problems: list[str], where: str = "") -> _Model | None:
+    """The validated settings, or `None` with the reasons added to `problems`."""
+    try:
+        return model.model_validate(settings)
+    except ValidationError as error:
+        problems += [where + problem for problem in explain(error, model)]
+        return None
+
+
+class Step:
+    """A plugin, and its place in a pipeline.
+
+    Args:
+        meta: The step's `StepMeta`, or just its name. `None` takes the plugin's own name.
+        plugin: As for `PluginHost.load`.
+        weight: What its reward is multiplied by in the total.
+        columns: Where the plugin's columns come from, if not from those of the same name.
+        when: Run only where this column is true or non-zero, or where these columns have one of these values.
+        unless: Run only where this column is `None`.
+        load_options: As for `PluginHost.load`.
+    """
+
+    def __init__(
+        self,
+        meta: StepMeta | str | None,
+        plugin: str | os.PathLike[str] | None = None,
+        *,
+        weight: float = 1.0,
+        columns: Mapping[str, str] | None = None,
+        when: str | Mapping[str, Any] | None = None,
+        unless: str | None = None,
+        **load_options: Any,
+    ) -> None:
+        self.named = meta is not None
+        about = dict(meta) if isinstance(meta, StepMeta) else {"name": meta if self.named else str(plugin or "step")}
+        if isinstance(command := load_options.get("command"), list | tuple):
+            load_options["command"] = list(map(_spelled, command))
+        wiring = {"plugin": _spelled(plugin), "weight": weight, "columns": columns or {}, "when": when}
+        problems: list[str] = []
+        where = f"step {about['name']!r}: "
+        table = parse(_StepTable, {**load_options, **about, **wiring, "unless": unless}, problems, where)
+        if table is None:
+            raise ConfigError(listed(problems))
+        self.meta = StepMeta(**{key: getattr(table, key) for key in StepMeta.model_fields})
+        self.options = LoadOptions.parse({key: getattr(table, key) for key in load_options.keys() & _LOAD_KEYS})
+        self.plugin = table.plugin
+        self.weight = table.weight
+        self.columns = table.columns
+        self.when = table.when
+        self.unless = table.unless
+
+    def __repr__(self) -> str:
+        return f"Step({self.meta.name!r}, {self.plugin or self.options.command!r})"
+
+
+_LOAD_KEYS = LoadOptions.model_fields.keys()
+
+
+def _spelled(word: object) -> object:
+    return os.fspath(word) if isinstance(word, os.PathLike) else word
+
+
+def read(path: str | os.PathLike[str]) -> tuple[list[Step], Settings]:
+    """A config file's steps and settings. Every wrong key is reported at once."""
+    path = Path(path).expanduser()
+    try:
+        document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise ConfigError(f"cannot read the config {str(path)!r}: {error.strerror}") from None
+    except UnicodeError:
+        raise ConfigError(f"{path}: this is not UTF-8 text, which TOML must be") from None
+    except tomllib.TOMLDecodeError as error:
+        raise ConfigError(f"{path}: this is not valid TOML: {error}") from None
+
+    tables = document.get("step", [])
+    if not (isinstance(tables, list) and all(isinstance(table, dict) for table in tables)):
+        raise ConfigError(f"{path}: each step is a [[step]] table, in double brackets, but 'step' is {show(tables)}")
+    problems: list[str] = []
+    settings = parse(_File, document, problems)
+    for number, table in enumerate(tables, 1):
+        where = f"step {table.get('name') or number!r}: "
+        for key in sorted(table.keys() & Settings.model_fields.keys()):
+            problems.append(f"{where}{key!r} belongs at the top of the file, above the first [[step]]")
+            del table[key]
+        parse(_StepTable, table, problems, where)
+    if settings is None or problems:
+        raise ConfigError(listed(problems, str(path)))
+    return [Step(table.pop("name"), **_anchored(table, path.absolute().parent)) for table in tables], settings
+
+
+def _anchored(table: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """A step's table, with the paths in it taken from `folder`."""
+
+    def anchor(path: str) -> str:
+        return os.path.join(folder, os.path.expanduser(path))
+
+    if is_file(table.get("plugin", "")):
+        table["plugin"] = anchor(table["plugin"])
+    if "command" in table:
+        program, *arguments = table["command"]
+        # As in a shell, a program without a slash is looked up on the PATH.
+        table["command"] = [anchor(program) if "/" in program else program] + [
+            anchor(word) if word.startswith(("./", "../")) or os.path.isfile(anchor(word)) else word
+            for word in arguments
+        ]
+    return table

@@ -1,0 +1,106 @@
+"""What compiling gives: each step with the source of every column that it reads."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, get_args
+
+from rewardhost.description import Description
+from rewardhost.meta import StepMeta
+from rewardhost.options import LoadOptions
+from rewardhost.schema import Column, Schema
+from rewardhost.scores import FaultKind
+
+from .config import When
+from .gates import Gate, gates_of
+from .total import Term
+
+
+def head(path: str) -> str:
+    """What a dotted path starts at: a step, or a column of the data."""
+    return path.partition(".")[0]
+
+
+def prefixes(path: str) -> list[str]:
+    """The columns that a path may start in, longest first: `a.b.c`, `a.b`, `a`."""
+    parts = path.split(".")
+    return [".".join(parts[:end]) for end in range(len(parts), 0, -1)]
+
+
+class Read(NamedTuple):
+    source: str
+    """A column of the data, a step's `NAME` or `NAME.COLUMN`, or a dotted path into one of those."""
+    type: Column
+
+
+@dataclass(frozen=True)
+class CompiledStep:
+    meta: StepMeta
+    plugin: str
+    """As it was written, or the command line."""
+    backend: str
+    options: LoadOptions
+    weight: float
+    reads: Mapping[str, Read]
+    """By the plugin's name for the column."""
+    adds: Schema | None
+    """The columns beside its reward. `None` is "unknown"."""
+    when: When | None
+    unless: str | None
+    description: Description | None
+    """`None` until the plugin is loaded."""
+
+    @cached_property
+    def name(self) -> str:
+        return self.meta.name
+
+    @cached_property
+    def reads_all(self) -> bool:
+        """It also gets every column of the data that `reads` does not name."""
+        return self.description is not None and self.description.reads_all
+
+    @cached_property
+    def gates(self) -> list[Gate]:
+        return gates_of(self.when, self.unless)
+
+    @cached_property
+    def sources(self) -> list[str]:
+        """The columns that it is gated by or reads."""
+        return list(dict.fromkeys(edge.source for edge in (*self.gates, *self.reads.values())))  # type: ignore[attr-defined]
+
+    @cached_property
+    def term(self) -> Term:
+        return Term(self.name, self.weight, {kind: self.options.action(kind) for kind in get_args(FaultKind)})
+
+
+class Plan:
+    """`unmapped` are the steps that a plugin reads only because it has a column of that name."""
+
+    def __init__(self, steps: list[CompiledStep], unmapped: Mapping[str, str]) -> None:
+        self.steps = steps
+        self.unmapped = unmapped
+        self.names = frozenset(step.name for step in steps)
+        self.terms = [step.term for step in steps]
+        self.reads_all = any(step.reads_all for step in steps)
+        self.group_by = [
+            step.reads[step.description.group_by].source
+            for step in steps
+            if step.description and step.description.group_by is not None
+        ]
+        self.inputs: dict[str, bool] = {}
+        for step in steps:
+            needed = {gate.source for gate in step.gates[:1]}
+            needed |= {read.source for read in step.reads.values() if not (read.type.optional or step.gates)}
+            for source in filter(self.is_data, step.sources):
+                # A dotted path may start in any of several columns, so no one of them is required.
+                for name in prefixes(source):
+                    self.inputs[name] = self.inputs.get(name) or (source in needed and "." not in source)
+        self.wanted = dict.fromkeys(self.inputs, Column("any", nullable=True, optional=True))
+        self.upstream = {
+            step.name: list({head(read.source) for read in step.reads.values()} & self.names) for step in steps
+        }
+        self.seen: set[str] = set()
+        """The dotted paths that some row has had. From then on, rows without one are null and no misspelling."""
+
+    def is_data(self, source: str) -> bool:
+        return head(source) not in self.names
