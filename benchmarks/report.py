@@ -1,7 +1,11 @@
-"""Results as text."""
+"""Results as Markdown, and as the chart in docs/performance.md."""
 
-from .harness import Result
+import re
+from collections.abc import Iterable, Iterator
 
+from .harness import ROOT, Result
+
+PAGE = ROOT / "docs" / "performance.md"
 HEADER = "| work | beside | ours | theirs | unit | ratio | target |\n| --- | --- | ---: | ---: | --- | ---: | --- |"
 
 
@@ -18,3 +22,39 @@ def line(result: Result) -> str:
         target += " **missed**"
     cells = [result.work, result.beside, figure(result.ours), figure(result.peer), result.unit, ratio, target]
     return f"| {' | '.join(cells)} |"
+
+
+def lines(found: Iterable[Result | str]) -> Iterator[str]:
+    in_table = False
+    for item in found:
+        if isinstance(item, Result) and not in_table:
+            yield HEADER
+        in_table = isinstance(item, Result)
+        yield item if isinstance(item, str) else line(item)
+
+
+def publish(group: str, text: list[str]) -> None:
+    """Replace a group's figures on the page, and draw the chart from all that the page then holds."""
+    before, begin, rest = PAGE.read_text().partition(f"<!-- {group} -->\n")
+    _, end, after = rest.partition("<!-- end -->")
+    if not end:
+        raise SystemExit(f"{PAGE} has no place marked for {group}")
+    PAGE.write_text(page := "".join([before, begin, *(f"{row}\n" for row in text), end, after]))
+    draw(re.findall(r"^\| (.+?) \| (.+?) \|.*\| ([\d.,]+)× \| ([\d.]+)×(?: \*\*missed\*\*)? \|$", page, re.MULTILINE))
+
+
+def draw(rows: list[tuple[str, str, str, str]]) -> None:
+    from matplotlib import pyplot
+
+    pyplot.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "rewardhost", "font.size": 8})
+    chart, axes = pyplot.subplots(figsize=(9, 1 + 0.36 * len(rows)), layout="constrained")
+    for place, (_, _, shown, target) in enumerate(rows):
+        ratio = float(shown.replace(",", ""))
+        axes.barh(place, ratio, 0.6, color="#2a78b5" if ratio >= float(target) else "#d9822b")
+        axes.plot(float(target), place, "k|", markersize=16)
+        axes.text(max(ratio, float(target)) * 1.1, place, f"{shown}×", va="center")
+    axes.set_yticks(range(len(rows)), [f"{work}\nbeside {peer}".replace("`", "") for work, peer, _, _ in rows])
+    axes.set(xscale="log", xlim=(0.8, 3000), ylim=(len(rows) - 0.4, -0.6), xlabel="times as fast; | marks the target")
+    axes.xaxis.set_major_formatter("{x:g}×")
+    axes.spines[["top", "right"]].set_visible(False)
+    chart.savefig(PAGE.with_suffix(".svg"), metadata={"Date": None})

@@ -102,9 +102,9 @@ def _text(value: Any, name: str) -> str | None:
         return None if number.is_nan() else format(number, "f")  # NaN is how pandas says "missing"
     if isinstance(value, tuple):
         return chat_text(list(value), name)
-    if not hasattr(value, "tolist"):
+    if type(plain := _unwrapped(value)) is type(value):
         raise TypeError
-    return _text(value.tolist(), name)
+    return _text(plain, name)
 
 
 def chat_text(messages: list[Any], name: str) -> str:
@@ -149,9 +149,9 @@ def _int(value: Any, name: str) -> int | None:
         raise TypeError
     if value != value:
         return None
-    if value in (math.inf, -math.inf) or value != math.floor(value):
+    if value in (math.inf, -math.inf) or value != (whole := math.trunc(_unwrapped(value))):
         raise TypeError
-    return int(math.floor(value))  # noqa: RUF046 (NumPy's floor is not a Python int)
+    return int(whole)
 
 
 def _float(value: Any, name: str) -> float:

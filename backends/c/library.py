@@ -63,6 +63,7 @@ class Instance:
         packed, created = wire.pack(config), ffi.new("void **")
         status = self._table.create(packed, len(packed), created, self._reply)
         self._instance = created[0]
+        self._created_by = os.getpid()
         try:
             self.description = wire.unpack(self._read(status))
         except BaseException as error:
@@ -96,5 +97,5 @@ class Instance:
 
     def close(self) -> None:
         instance, self._instance = self._instance, ffi.NULL
-        if instance:
+        if instance and os.getpid() == self._created_by:  # a forked child leaves it to its parent
             self._table.destroy(instance)

@@ -35,7 +35,7 @@ class CRunner(Runner):
         assert plugin.path
         library, self.sources = build(plugin.path, options.cflags)
         self.capacity = options.workers or 1
-        self._create = lambda: _Lane(Instance(str(library), options.config))
+        self._library, self._config = str(library), options.config
         self._lanes: list[_Lane] = []
         self._threads: Any = None
         self._closed = False
@@ -48,6 +48,9 @@ class CRunner(Runner):
             self.close()
             raise
         forks.watch(self)
+
+    def _create(self) -> _Lane:
+        return _Lane(Instance(self._library, self._config))
 
     def call(self, method: str, payload: Any) -> Any:
         return self._call(method, payload, self._lanes[0])
@@ -77,7 +80,7 @@ class CRunner(Runner):
         self._threads = self._threads or ThreadPoolExecutor(self.capacity, "rewardhost-c")
         count = self.capacity * _SLICES_A_THREAD
         most = min(-(-len(job.pending[0]) // count), self._slice)
-        flights = []
+        flights: list[tuple[range, Any]] = []
         try:
             while job.pending and len(flights) < count:
                 rows, lane = job.take(most), self._lanes[len(flights) % self.capacity]

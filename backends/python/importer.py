@@ -5,7 +5,6 @@ import importlib
 import importlib.util
 import itertools
 import sys
-from contextlib import suppress
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from types import CodeType, ModuleType
 from typing import Any
@@ -71,9 +70,11 @@ class PrivateImporter(Importer):
         # A library's module stays in its package, so that its relative imports work.
         self._entry = self._prefix + code.module if code.root else code.module + self._package
         self._builtins = {**vars(builtins), "__import__": self._import}
-        self._importlib: Any = ModuleType("importlib")
-        self._importlib.__getattr__ = lambda name: getattr(importlib, name)
-        self._importlib.import_module = lambda name, package=None: importlib.import_module(self._name(name), package)
+        self._importlib = ModuleType("importlib")
+        vars(self._importlib).update(
+            __getattr__=lambda name: getattr(importlib, name),
+            import_module=lambda name, package=None: importlib.import_module(self._name(name), package),
+        )
 
     def load(self) -> ModuleType:
         spec = ModuleSpec(self._package, None, is_package=True)
@@ -95,9 +96,8 @@ class PrivateImporter(Importer):
         return module if fromlist else sys.modules[self._prefix + name.partition(".")[0]]
 
     def close(self) -> None:
-        with suppress(ValueError):
-            # A new list, because another thread may be walking the old one.
-            sys.meta_path = [finder for finder in sys.meta_path if finder is not self]
+        # A new list, because another thread may be walking the old one.
+        sys.meta_path = [finder for finder in sys.meta_path if finder is not self]
         for name in list(sys.modules):
             if name in (self._package, self._entry) or name.startswith(self._prefix):
                 del sys.modules[name]

@@ -1,6 +1,7 @@
 """A running Python plugin: the same object in the user's process and in a worker."""
 
 import inspect
+import os
 from collections.abc import Awaitable, Callable, MutableSequence
 from typing import Any
 
@@ -31,6 +32,7 @@ class PythonPlugin:
         self._config = config
         self._wait = wait
         self._fatal = fatal
+        self._set_up_by = os.getpid()
         try:
             module = importer.load()
             manager, self.rows = register(module, attribute, config, fatal)
@@ -81,11 +83,14 @@ class PythonPlugin:
         return self._hooks.rewardhost_call(method=method, payload=payload, config=self._config)
 
     def call(self, method: str, payload: Any, progress: MutableSequence[int]) -> Any:
+        process = os.getpid()
         try:
             result = self.begin(method, payload, progress)
             if type(result) is not dict:
                 result = self._finish(result)
         except BaseException as error:
+            if os.getpid() != process:  # a child that the plugin forked is leaving
+                raise
             raise self.failure(error) from None
         return self.shaped(method, result)
 
@@ -106,7 +111,8 @@ class PythonPlugin:
         return result
 
     def close(self) -> None:
-        self._finish(self._hooks.rewardhost_shutdown())
+        if os.getpid() == self._set_up_by:  # a forked child must not tear down what its parent still uses
+            self._finish(self._hooks.rewardhost_shutdown())
 
 
 def unsendable(result: Any, error: wire.Unsendable) -> PluginContract:

@@ -42,6 +42,7 @@ class Code:
     def owns(self, module: str) -> bool:
         top = module.partition(".")[0]
         if top not in self._owned:
+            self._owned[top] = False  # looking for an installed package of that name asks again
             self._owned[top] = self._is_sibling(top)
         return self._owned[top]
 

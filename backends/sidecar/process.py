@@ -4,6 +4,7 @@ import fcntl
 import logging
 import mmap
 import os
+import re
 import select
 import signal
 import subprocess
@@ -23,6 +24,11 @@ from rewardhost.options import LoadOptions
 
 _PIPE_SIZE = 1 << 20
 _TAIL = 2000  # characters of output that go into a fault
+# The lines of a crash report that say nothing about the plugin. They would crowd out those that do.
+_NOISE = re.compile(
+    r'^(  File "(<string>|.*/(pluggy|backends/(python|c|sidecar))/\w+\.py)", line \d+ in .*|Extension modules: .*)\n',
+    re.M,
+)
 SHUTDOWN_GRACE = 5.0
 
 
@@ -52,6 +58,8 @@ class Oversized(ConfigError):
 class Process:
     """Never blocks, except to end. One thread at a time may use it; any thread may `kill` it."""
 
+    _popen: Any
+
     def __init__(self, launch: Launch) -> None:
         self.launch = launch
         self.greeting: dict[str, Any] | None = None
@@ -78,7 +86,7 @@ class Process:
             shared.truncate(16)
             self.progress = memoryview(mmap.mmap(shared.fileno(), 16)).cast("q")
             links = {"REWARDHOST_HOST_PID": str(os.getpid()), "REWARDHOST_PROGRESS_FD": str(shared.fileno())}
-            self._popen: Any = subprocess.Popen(
+            self._popen = subprocess.Popen(
                 launch.argv,
                 bufsize=0,
                 stdin=subprocess.PIPE,
@@ -104,7 +112,7 @@ class Process:
         with stderr:
             while data := stderr.read(1 << 16):
                 text = decode(data)
-                self._tail = (self._tail + text)[-_TAIL:]
+                self._tail = (self._tail + text)[-10 * _TAIL :]
                 whole, _, line = (line + text).rpartition("\n")
                 if len(line) > 1 << 16:
                     whole, line = f"{whole}\n{line}" if whole else line, ""
@@ -214,7 +222,8 @@ class Process:
     def stop(self, reason: str) -> str:
         """Kill the worker. Returns `reason` and the last that it printed."""
         self.kill()
-        return f"{reason}; its last output:\n{self._tail}" if self._tail.strip() else reason
+        tail = _NOISE.sub("", self._tail)[-_TAIL:].strip()
+        return f"{reason}; its last output:\n{tail}" if tail else reason
 
     def dismiss(self) -> None:
         """Tell an idle worker to shut down. Follow with `close`."""

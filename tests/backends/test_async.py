@@ -1,0 +1,184 @@
+"""`async def` rewards."""
+
+import asyncio
+import json
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+from support import ROOT, eventually
+
+from rewardhost import ConfigError, PluginBroken, PluginContract
+
+JUDGE = """
+import asyncio, ctypes, os, sys, time
+from rewardhost import reward
+
+flying = most = 0
+
+async def rewardhost_setup():
+    global loop
+    loop = asyncio.get_running_loop()
+
+def rewardhost_call(method):
+    return globals()[method]
+
+@reward
+async def judge(completion: str):
+    global flying, most
+    assert asyncio.get_running_loop() is loop
+    flying += 1
+    most = max(most, flying)
+    try:
+        await asyncio.sleep(0.1)
+        match completion:
+            case "raise": 1 / 0
+            case "sys.exit": sys.exit(1)
+            case "cancelled": raise asyncio.CancelledError
+            case "nan": return float("nan")
+            case "wait": await asyncio.sleep(1000)
+            case "block": time.sleep(1000)
+            case "dawdle": time.sleep(0.2); await asyncio.sleep(0.01)
+            case "segfault": ctypes.string_at(0)
+            case "segfault in a thread": await asyncio.to_thread(ctypes.string_at, 0)
+            case "swallow":
+                try:
+                    await asyncio.sleep(1000)
+                except BaseException:
+                    return 0.0
+        await asyncio.sleep(0.02)
+        return {"reward": len(completion), "pid": os.getpid()}
+    finally:
+        flying -= 1
+"""
+
+
+@pytest.fixture
+def judge(write):
+    return write("judge.py", JUDGE)
+
+
+@pytest.fixture(params=["python", "sidecar"])
+def backend(request):
+    return request.param
+
+
+def test_concurrency_holds_across_calls(host, judge, backend):
+    handle = host.load(judge, backend=backend, concurrency=20)
+    with ThreadPoolExecutor(6) as threads:
+        calls = threads.map(lambda n: handle.score({"completion": ["x" * n] * 10}).rewards, range(6))
+        assert list(calls) == [[n] * 10 for n in range(6)]
+    assert handle.call("most") == 20
+
+
+def test_one_row_calls_fly_together(host, judge, backend):
+    handle = host.load(judge, backend=backend, concurrency=40)
+
+    async def main():
+        return await asyncio.gather(*(handle.ascore({"completion": ["x" * n]}) for n in range(200)))
+
+    assert [scores.rewards for scores in asyncio.run(main())] == [[n] for n in range(200)]
+    assert handle.call("most") == 40
+
+
+def test_faults_and_breaches(host, judge, backend):
+    handle = host.load(judge, backend=backend, on_fault="skip")
+    scores = handle.score({"completion": ["a", "raise", "sys.exit", "cancelled", "abc"]})
+    assert scores.rewards == [1, None, None, None, 3]
+    assert [fault.kind for fault in scores.faults] == ["raised"] * 3
+    with pytest.raises(PluginContract, match="row 1"):
+        handle.score({"completion": ["a", "nan"]})
+    assert handle.score({"completion": []}).rewards == []
+
+
+def test_cancelling_a_call_cancels_its_rows(host, judge, backend):
+    handle = host.load(judge, backend=backend, concurrency=4)
+    with pytest.raises(TimeoutError):
+        asyncio.run(asyncio.wait_for(handle.ascore({"completion": ["wait", "swallow"] * 5}), 0.4))
+    eventually(lambda: handle.call("flying") == 0)
+    assert handle.score({"completion": ["ab"]}).rewards == [2]
+
+
+def test_a_timeout_cancels_its_row_and_spares_the_worker(host, judge):
+    handle = host.load(judge, timeout=0.6, on_fault="skip")
+    before = handle.score({"completion": ["a"]}).columns["pid"]
+    scores = handle.score({"completion": ["a", "wait", "swallow"]})
+    assert scores.rewards == [1, None, None]
+    assert [fault.kind for fault in scores.faults] == ["timeout"] * 2
+    assert handle.score({"completion": ["a"]}).columns["pid"] == before
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+@pytest.mark.parametrize(
+    ("mood", "kind"), [("block", "timeout"), ("segfault", "crashed"), ("segfault in a thread", "crashed")]
+)
+def test_one_bad_row_among_many_in_flight(host, judge, mood, kind, workers):
+    texts = [mood if row == 11 else "x" * row for row in range(32)]
+    scores = host.load(judge, timeout=0.8, on_fault="skip", workers=workers).score({"completion": texts})
+    assert scores.rewards == [None if row == 11 else row for row in range(32)]
+    assert [(fault.row, fault.kind) for fault in scores.faults] == [(11, kind)]
+
+
+def test_rows_are_not_charged_for_others_that_block_the_loop(host, judge):
+    assert host.load(judge, timeout=0.8).score({"completion": ["dawdle"] * 8}).rewards == [6] * 8
+
+
+def test_a_judge_that_always_crashes(host, write):
+    handle = host.load(f"{write('bad.py', 'import os' + chr(10) + 'async def f(completion): os._exit(3)')}:f")
+    with pytest.raises(PluginBroken, match="status 3"):
+        handle.score({"completion": ["a"] * 500})
+
+
+def test_concurrency_needs_an_async_reward(host, backend):
+    with pytest.raises(ConfigError, match="'concurrency' is for an async def reward"):
+        host.load("builtin:exact_match", backend=backend, concurrency=4)
+
+
+class SlowJudge(BaseHTTPRequestHandler):
+    def do_POST(self):
+        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        case = json.loads(request["messages"][-1]["content"])
+        if case["completion"] == "stall":
+            return self.server.released.wait()
+        time.sleep(0.2)
+        verdict = {case["reference"]: "Yes.", "riddle": "Perhaps"}.get(case["completion"], "no")
+        self.send_response(200)
+        self.send_header("Content-Type", "application/json")
+        self.end_headers()
+        self.wfile.write(json.dumps({"choices": [{"message": {"content": verdict}}]}).encode())
+
+    def log_message(self, *arguments):
+        pass
+
+
+@pytest.fixture
+def url(monkeypatch):
+    monkeypatch.setattr(ThreadingHTTPServer, "request_queue_size", 128)
+    with ThreadingHTTPServer(("127.0.0.1", 0), SlowJudge) as server:
+        server.released = threading.Event()
+        threading.Thread(target=server.serve_forever, args=[0.02]).start()
+        yield f"http://127.0.0.1:{server.server_port}/v1"
+        server.released.set()
+        server.shutdown()
+
+
+def test_the_judge_example(host, url, backend):
+    stall = {"sidecar": ["stall"], "python": []}[backend]
+    settings = {"backend": backend, "on_fault": "skip", "timeout": 2 if stall else None}
+    handle = host.load(ROOT / "examples" / "llm_judge.py", config={"url": url, "model": "m"}, **settings)
+    texts = ["4", "5"] * 20 + ["riddle", *stall]
+    scores = handle.score({"completion": texts, "answer": [4] * len(texts)})
+    assert scores.rewards[:40] == [1, 0] * 20
+    assert [fault.kind for fault in scores.faults] == ["raised"] + ["timeout"] * len(stall)
+
+
+def test_the_standalone_example(host):
+    example = ROOT / "examples" / "standalone_sidecar.py"
+    assert "rewardhost" not in example.read_text()
+    scores = host.load(command=[sys.executable, example], config={"words": 2}).score(
+        {"completion": ["a \ud800", "a b c"]}
+    )
+    assert (scores.rewards, scores.columns) == ([1, 0], {"words": [2, 3]})
