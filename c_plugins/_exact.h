@@ -1,0 +1,96 @@
+/* Private to the bundled rewards: compares numbers of any length without rounding.
+ *
+ * a/b is within t of c/d when ad - cb lies between -tbd and tbd. Each product is added into one array with a
+ * column for each power of ten, as on paper, and only the sign of the sum is needed.
+ */
+#ifndef REWARDS_EXACT_H
+#define REWARDS_EXACT_H
+
+#include "_numbers.h"
+
+/* The decimal that the user wrote, rather than the binary fraction nearest to it. */
+static inline decimal decimal_of(double value) {
+    char printed[40];
+    snprintf(printed, sizeof printed, "%.14e", value);
+    decimal result = {{"", 0}, 15, 0, 0};
+    const char *at = printed;
+    for (; *at != 'e'; at++)
+        if (is_digit(*at)) result.word = result.word * 10 + (uint64_t)(*at - '0');
+    result.exponent = atoi(at + 1) - 14;
+    return result;
+}
+
+/* A decimal's digits, lowest first. */
+typedef struct digits {
+    uint8_t *values;
+    size_t count;
+    int64_t exponent;
+} digits;
+
+static inline digits spell_out(const decimal *value, uint8_t **memory) {
+    digits out = {*memory, 0, value->exponent};
+    *memory += value->digits;
+    if (value->digits <= WORD_DIGITS) {
+        for (uint64_t word = value->word; word; word /= 10) out.values[out.count++] = (uint8_t)(word % 10);
+    } else {
+        for (const char *at = end_of(value->written); at > value->written.data;)
+            if (is_digit(*--at)) out.values[out.count++] = (uint8_t)(*at - '0');
+    }
+    return out;
+}
+
+/* `columns` starts at the power of ten `lowest`. */
+static inline void add_product(int64_t *columns, int64_t lowest, int64_t factor, digits a, digits b) {
+    columns += a.exponent + b.exponent - lowest;
+    for (size_t i = 0; i < a.count; i++)
+        for (size_t j = 0; j < b.count; j++) columns[i + j] += factor * a.values[i] * b.values[j];
+}
+
+static inline int sign_of_sum(const int64_t *columns, size_t count) {
+    int64_t carry = 0;
+    int sign = 0; /* that of the highest digit so far, which outweighs all below it */
+    for (size_t i = 0; i < count; i++) {
+        carry += columns[i];
+        if (carry % 10) sign = carry > 0 ? 1 : -1;
+        carry /= 10;
+    }
+    return carry ? (carry > 0 ? 1 : -1) : sign;
+}
+
+static inline bool within_by_digits(rh_row *row, const number *x, const number *y, const decimal *tolerance) {
+    const decimal *parts[] = {&x->top, &x->bottom, &y->top, &y->bottom, tolerance};
+    int64_t lowest = 0, highest = 0;
+    size_t bytes = 0;
+    for (size_t i = 0; i < COUNT(parts); i++) {
+        int64_t above = parts[i]->exponent + (int64_t)parts[i]->digits;
+        lowest += parts[i]->exponent < 0 ? parts[i]->exponent : 0;
+        highest += above > 0 ? above : 0;
+        bytes += parts[i]->digits;
+    }
+    size_t count = (size_t)(highest - lowest) + 1;
+    int64_t *columns = rh_scratch(row, count * sizeof *columns + bytes);
+    if (!columns) return false;
+    memset(columns, 0, count * sizeof *columns);
+    uint8_t *memory = (uint8_t *)(columns + count);
+    digits a = spell_out(&x->top, &memory), b = spell_out(&x->bottom, &memory);
+    digits c = spell_out(&y->top, &memory), d = spell_out(&y->bottom, &memory), t = spell_out(tolerance, &memory);
+
+    add_product(columns, lowest, x->negative ? -1 : 1, a, d);
+    add_product(columns, lowest, y->negative ? 1 : -1, c, b);
+    int sign = sign_of_sum(columns, count);
+    if (sign == 0 || t.count == 0) return sign == 0;
+    for (size_t i = 0; i < t.count; i++)
+        add_product(columns, lowest - t.exponent - (int64_t)i, -sign * t.values[i], b, d);
+    return sign_of_sum(columns, count) != sign;
+}
+
+/* Whether x and y differ by `tolerance` at most. Both must have a value. */
+static inline bool within(rh_row *row, const number *x, const number *y, const decimal *tolerance) {
+    bool alike = x->top.exponent == y->top.exponent && x->bottom.exponent == y->bottom.exponent &&
+                 x->bottom.word == y->bottom.word && x->top.digits <= WORD_DIGITS && y->top.digits <= WORD_DIGITS &&
+                 x->bottom.digits <= WORD_DIGITS && y->bottom.digits <= WORD_DIGITS;
+    if (!alike || tolerance->word) return within_by_digits(row, x, y, tolerance);
+    return x->top.word == y->top.word && (x->negative == y->negative || x->top.word == 0);
+}
+
+#endif
