@@ -11,8 +11,9 @@ if TYPE_CHECKING:
     from .errors import CompileError, JournalError, MissingColumn, RunChanged
     from .plan import CompiledStep, Read
     from .records import RecordedBatch, RunInfo, delete_run, replay, run_info, runs
-    from .rollouts import Policy, Trajectory, Turn, rollout
+    from .rollouts import Policy, rollout
     from .scoring import Pipeline
+    from .trajectory import Trajectory, Turn
 
 __all__ = [
     "CompileError",
@@ -35,12 +36,14 @@ __all__ = [
     "runs",
 ]
 
+# Cheapest first: a name is taken from the first of these that has it.
+_MODULES = ("errors", "config", "plan", "scoring", "trajectory", "records")
+
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
         if name in __all__:
-            # Cheapest first.
-            for module in ("errors", "config", "plan", "scoring", "rollouts", "records"):
+            for module in ("rollouts",) if name in ("Policy", "rollout") else _MODULES:
                 if found := getattr(import_module(f"{__name__}.{module}"), name, None):
                     return found
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,199 @@
+"""Records a pipeline's run, and on resume works out which rows its plugins need not see again.
+
+A run numbers its rows in the order of the `score` calls. Each journaled step appends one effect for each
+batch, and a newer effect hides an older one. A row's effects are kept in step order: once one step records
+a row anew, so does every later step. The last step's effect therefore marks a row as whole, and the
+effects before it are those that it was computed from, wherever the process was killed.
+"""
+
+import threading
+from bisect import bisect_left
+from collections.abc import Collection, Sequence
+from operator import lt
+from typing import Any
+
+from rewardhost import wire
+from rewardhost.handle import Handle
+from rewardhost.scores import Scores
+
+from .effect import Effect, Effects, copy_scores, pack_results
+from .errors import RunChanged, listed
+from .fingerprint import changes, header_of
+from .journal import Journal, Span, pack
+from .plan import CompiledStep, Plan
+from .table import Columns, Rows, Table, spread, take
+
+_ADVICE = "Undo the change, use a new run id, or delete the run"
+
+
+class Recorder:
+    def __init__(self, run: str, plan: Plan, handles: Sequence[Handle], require: Sequence[str]) -> None:
+        header = header_of(plan.steps, handles, require)
+        self.journal = journal = Journal(run, write=True)
+        try:
+            if journal.header is None or not journal.effects:
+                journal.begin(header)
+            elif journal.header["kind"] != header["kind"]:
+                raise RunChanged(f"run {run!r} is a rollout, which cannot be resumed; use a new run id")
+            elif changed := list(changes(journal.header, header)):
+                raise RunChanged(f"cannot resume run {run!r}: {listed(changed)}\n{_ADVICE}")
+        except BaseException:
+            journal.close()
+            raise
+        self.effects = Effects(journal)
+        self.indices = {step.name: index for index, step in enumerate(plan.steps)}
+        self._lock = threading.Lock()
+        self._next_row = 0
+        self._unsettled = 0  # below this row, a call that failed may have left effects
+
+    def page(self, table: Table) -> "Page | None":
+        """The next rows of the run, for one batch."""
+        self.journal.connection()  # a forked child stops here
+        with self._lock:
+            start = self._next_row
+            self._next_row += table.count
+            return Page(self, table, start, rewrite=start < self._unsettled) if table.count else None
+
+    def give_back(self, start: int, stop: int) -> None:
+        """A batch gave no scores, so its retry, or the next batch, takes its rows."""
+        with self._lock:
+            if self._next_row == stop:
+                self._next_row, self._unsettled = start, max(stop, self._unsettled)
+
+    def close(self) -> None:
+        self.journal.close()
+
+
+class Page:
+    """One batch's place in the run."""
+
+    def __init__(self, recorder: Recorder, table: Table, start: int, rewrite: bool) -> None:
+        self.recorder = recorder
+        self.table = table
+        self.start = start
+        self.stop = start + table.count
+        self.rewrite = rewrite
+        """Whether the steps from here on must record the batch, even if they reuse every row."""
+        self._ids: list[int] = []
+
+    def recall(self, step: CompiledStep, rows: Rows, undecided: Collection[int]) -> "Entry":
+        spans = self.recorder.journal.spans(self.recorder.indices[step.name], self.start, self.stop)
+        earlier, self._ids = self._ids, []
+        for span in spans:
+            self._ids += [span.key.id] * (span.stop - span.start)
+        self.rewrite |= len(self._ids) < self.table.count or any(map(lt, self._ids, earlier))
+        return Entry(self, step, rows, undecided, spans)
+
+    def abandon(self) -> None:
+        self.recorder.give_back(self.start, self.stop)
+
+
+class Entry:
+    """One step's work on one page. Its plugin must score the rows `todo`; the others are on record."""
+
+    def __init__(
+        self, page: Page, step: CompiledStep, rows: Rows, undecided: Collection[int], spans: list[Span]
+    ) -> None:
+        self._page, self._step, self._rows, self._undecided = page, step, rows, undecided
+        table = page.table
+        self._gated = {
+            gate.source: values
+            for gate in step.gates
+            if table.plan.is_data(gate.source) and (values := table.find(gate.source, range(table.count)))
+        }
+        self._inputs = self._read(table) | self._gated
+        self._packed = pack(step.name, self._inputs)
+        self._same: Effect | None = None  # an effect on this very batch, with these very inputs
+        self._reused = [self._reuse(span) for span in spans]
+        done = sum(len(rows) for _, rows in self._reused)
+        self.todo: Rows = rows if not done else []
+        if 0 < done < len(rows):
+            self.todo = sorted(set(rows).difference(*(rows for _, rows in self._reused)))
+
+    def _read(self, table: Table) -> Columns:
+        reads, rows = self._step.reads, self._rows
+        inputs = table.inputs(self._step, rows) if rows else {}
+        by_source = {name: values for name, values in inputs.items() if name and name not in reads}
+        by_source |= {read.source: inputs[name] for name, read in reads.items() if name in inputs}
+        return {source: spread(values, rows, table.count) for source, values in by_source.items()}
+
+    def _reuse(self, span: Span) -> tuple[Effect, Rows]:
+        """The rows of the batch whose results can be taken from a span's effect."""
+        page = self._page
+        effect = page.recorder.effects[span.key]
+        shift = page.start - span.key.start
+        covered = range(span.start - page.start, span.stop - page.start)
+        rows = _within(self._rows, covered.start, covered.stop)
+        if len(effect.sent) < len(effect.scores.rewards):
+            sent = set(_within(effect.sent, covered.start + shift, covered.stop + shift))
+            rows = [row for row in rows if row + shift in sent]
+
+        stale = {fault.row - shift for fault in effect.scores.faults}
+        same_batch = (span.key.start, span.key.stop) == (page.start, page.stop)
+        if same_batch and effect.packed_inputs == bytes(self._packed):
+            self._same = effect
+        else:
+            for source in {**effect.inputs, **self._inputs}:
+                changed = self._changed(effect, source, covered if source in self._gated else rows, shift)
+                if changed and page.table.plan.is_data(source):
+                    raise self._refusal(f"column {source!r} of row {page.start + changed[0]} changed. {_ADVICE}")
+                stale.update(changed)  # an earlier step has run again, and now says something else
+        if stale:
+            rows = [row for row in rows if row not in stale]
+
+        description = self._step.description
+        assert description
+        if not description.splittable and rows and not same_batch:
+            raise self._refusal(
+                f"its plugin sees a batch as a whole, and rows {span.key.start} to {span.key.stop - 1} were one, "
+                f"but now rows {page.start} to {page.stop - 1} are. Resume with the same batch size"
+            )
+        if rows and (description.group_by is not None or not description.splittable):
+            rows = self._whole_groups(effect, rows, shift, description.group_by)
+        return effect, rows
+
+    def _changed(self, effect: Effect, source: str, rows: Rows, shift: int) -> list[int]:
+        """Values are compared as a plugin would get them: 1 is not 1.0, and NaN is NaN."""
+        absent = [None] * len(rows)
+        now = take(self._inputs[source], rows) if source in self._inputs else absent
+        old = [effect.inputs[source][row + shift] for row in rows] if source in effect.inputs else absent
+        if wire.pack(now) == wire.pack(old):
+            return []
+        return [row for row, a, b in zip(rows, now, old, strict=True) if wire.pack(a) != wire.pack(b)]
+
+    def _whole_groups(self, effect: Effect, rows: Rows, shift: int, group_by: str | None) -> Rows:
+        """Rows that affect each other are reused together, and only if they are the same rows as before."""
+        source = None if group_by is None else self._step.reads[group_by].source
+        before = _groups(effect.inputs[source] if source else None, effect.sent, -shift)
+        now = _groups(self._inputs[source] if source else None, self._rows, 0)
+        usable = set(rows)
+        groups = [group for key, group in now.items() if group == before.get(key) and usable.issuperset(group)]
+        return sorted(row for group in groups for row in group)
+
+    def _refusal(self, reason: str) -> RunChanged:
+        run = self._page.recorder.journal.run
+        return RunChanged(f"cannot resume run {run!r} at step {self._step.name!r}: {reason}")
+
+    def finish(self, scores: Scores) -> Scores:
+        """Fill in the reused rows, and record the whole."""
+        page, name = self._page, self._step.name
+        for effect, rows in self._reused:
+            copy_scores(effect.scores, scores, rows, page.start - effect.key.start)
+        if page.rewrite or self.todo:
+            results = pack_results(name, scores, self._rows, self._undecided)
+            if page.rewrite or not (self._same and self._same.packed_results == bytes(results)):
+                page.recorder.journal.append(page.recorder.indices[name], page.start, page.stop, self._packed, results)
+                page.rewrite = True
+        return scores
+
+
+def _within(rows: Rows, start: int, stop: int) -> Rows:
+    return rows[bisect_left(rows, start) : bisect_left(rows, stop)]
+
+
+def _groups(keys: list[Any] | None, rows: Rows, shift: int) -> dict[object, list[int]]:
+    groups: dict[object, list[int]] = {}
+    for row in rows:
+        key = keys[row] if keys else ""
+        groups.setdefault(key if isinstance(key, str | int | float) else wire.pack(key), []).append(row + shift)
+    return groups

@@ -1,0 +1,164 @@
+"""Plays a policy against a text environment, a batch of episodes at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from time import perf_counter
+from typing import TYPE_CHECKING, Any
+
+from rewardhost.columns import as_list, select
+from rewardhost.env import EpisodeStep, StepResult, TextEnv
+from rewardhost.errors import ConfigError, SchemaMismatch, show
+from rewardhost.meta import StepMeta
+from rewardhost.reply import tidy
+from rewardhost.schema import Schema
+
+from .errors import JournalError
+from .events import emit
+from .schemas import check_inputs, check_outputs
+from .scoring import Pipeline
+from .trajectory import History, Trajectory, advance, begin
+
+if TYPE_CHECKING:
+    from .journal import Journal
+
+Policy = Callable[[list[History]], Sequence[str]]
+"""From the histories of the episodes that are still being played to a completion for each."""
+
+_POLICY, _ENVIRONMENT = 0, 1  # in the journal, they stand where a pipeline's steps do
+
+
+def rollout(
+    env: TextEnv,
+    policy: Policy,
+    prompts: Sequence[Any],
+    meta: StepMeta = StepMeta("rollout"),  # noqa: B008 (it is frozen)
+    *,
+    columns: Mapping[str, Any] | None = None,
+    run: str | None = None,
+) -> list[Trajectory]:
+    """Play an episode for each prompt, until it is done or has taken `meta.max_turns` turns.
+
+    `columns` are the episodes' own, as for `TextEnv.reset`. With a `run` id, each turn is journaled.
+    The episodes are closed whatever happens.
+    """
+    prompts = as_list("prompt", prompts)
+    columns = {name: as_list(name, values) for name, values in ({} if columns is None else columns).items()}
+    _check(env, meta, {"prompt": prompts, **columns}, run)
+    began = perf_counter()
+    with ExitStack() as stack:
+        journal = None if run is None else stack.enter_context(_begun(run, meta, len(prompts)))
+        episodes = env.reset(prompts, columns)
+        ids = [episode.id for episode in episodes]
+        stack.callback(env.close, ids)
+        openings = [episode.observation for episode in episodes]
+        tape = _Tape(journal if meta.journal else None, meta.name, {"prompts": openings, "columns": columns})
+        playing = trajectories = begin(openings, columns)
+        emit("started", meta.name, len(playing))
+        while playing:
+            with tape.effect(_POLICY, len(playing)) as record:
+                actions = record["actions"] = _completions(policy([one.history for one in playing]), playing, meta)
+            with tape.effect(_ENVIRONMENT, len(playing)) as record:
+                results = env.step(map(EpisodeStep, ids, actions))
+                if meta.output_schema:
+                    _check_turn(meta.name, meta.output_schema, actions, results)
+                record["steps"] = [(r.observation, r.reward, r.done, r.truncated, r.info) for r in results]
+            advance(playing, actions, record["steps"], meta.name, meta.max_turns)
+            if faulted := sum("faults" in result.info for result in results):
+                emit("faulted", meta.name, faulted, perf_counter() - began)
+            ids = [episode_id for episode_id, one in zip(ids, playing, strict=True) if not one.done]
+            playing = [one for one in playing if not one.done]
+    if stopped := sum(one.stopped_by is not None for one in trajectories):
+        emit("budget spent", meta.name, stopped, perf_counter() - began)
+    emit("finished", meta.name, len(trajectories), perf_counter() - began)
+    return trajectories
+
+
+def _check(env: TextEnv, meta: StepMeta, inputs: dict[str, list[Any]], run: str | None) -> None:
+    if not isinstance(meta, StepMeta):
+        raise ConfigError(f"meta should be a StepMeta, not {show(meta)}; give the episodes' columns as columns=...")
+    who = f"step {meta.name!r}"
+    if meta.distribution.kind == "remote":
+        raise ConfigError(f"{who} is a rollout, which runs where its policy is; place the environment's plugin instead")
+    for row, prompt in enumerate(inputs["prompt"]):
+        if not isinstance(prompt, str) and not (
+            hasattr(prompt, "__len__") and all(isinstance(m, Mapping) for m in prompt)
+        ):
+            raise SchemaMismatch(f"{who}: a prompt should be text or chat messages, but row {row} is {show(prompt)}")
+    if schema := meta.input_schema:
+        try:
+            select(inputs, schema, everything=False)
+        except SchemaMismatch as error:
+            raise SchemaMismatch(f"{who}: {error}") from None
+        for row, name in check_inputs(meta.name, schema, inputs).items():
+            raise SchemaMismatch(f"{who}: column {name!r} should hold {schema[name]}, but row {row} is null")
+
+    # The rollout and the steps that score it see the same text, so neither may store what the other must not.
+    if isinstance(scorer := env.scorer, Pipeline):
+        for step in scorer.steps:
+            keeper, private, kept = (meta, step.meta, run) if meta.journal else (step.meta, meta, scorer.run)
+            if kept is not None and keeper.journal and not private.journal:
+                raise ConfigError(
+                    f"step {keeper.name!r} would journal the completions and rewards of step {private.name!r}, "
+                    f"which has journal = false; turn off the journal of {keeper.name!r} too"
+                )
+
+
+def _check_turn(step: str, schema: Schema, actions: list[Any], results: list[StepResult]) -> None:
+    outputs = {name: [result.info.get(name) for result in results] for name in schema}
+    outputs |= {"completion": actions, "reward": [result.reward for result in results]}
+    check_outputs(step, schema, outputs, [row for row, result in enumerate(results) if "faults" not in result.info])
+
+
+def _completions(returned: Any, playing: Sequence[Trajectory], meta: StepMeta) -> list[str]:
+    is_column = hasattr(returned, "__iter__") and not isinstance(returned, str | Mapping)
+    actions = list(returned) if is_column else []
+    if len(actions) != len(playing) or not all(isinstance(action, str) for action in actions):
+        raise SchemaMismatch(
+            f"step {meta.name!r}: the policy should return {len(playing)} strings, one for each history, "
+            f"but returned {show(actions or returned)}"
+        )
+    return actions
+
+
+@contextmanager
+def _begun(run: str, meta: StepMeta, episodes: int) -> Iterator[Journal]:
+    from .journal import Journal
+
+    with Journal(run, write=True) as journal:
+        if journal.effects:
+            raise JournalError(
+                f"run {run!r} exists, and a rollout is never resumed, since its policy may have changed; "
+                "use a new run id, or delete that run"
+            )
+        step = {"name": meta.name, "journal": meta.journal, "max_turns": meta.max_turns}
+        journal.begin({"kind": "rollout", "steps": [step], "episodes": episodes * meta.journal})
+        yield journal
+
+
+class _Tape:
+    """Records each call's results. A call's inputs are the `opening`, and the results before it."""
+
+    def __init__(self, journal: Journal | None, step: str, opening: object) -> None:
+        self._journal, self._step, self._opening = journal, step, opening
+        self._turn = 0
+
+    @contextmanager
+    def effect(self, caller: int, episodes: int) -> Iterator[dict[str, Any]]:
+        results: dict[str, Any] = {}
+        try:
+            yield results
+        except Exception as error:
+            emit("faulted", self._step, episodes)
+            self._record(caller, {"fault": tidy(f"{type(error).__name__}: {error}")})
+            raise
+        self._record(caller, results)
+
+    def _record(self, caller: int, results: dict[str, Any]) -> None:
+        if self._journal:
+            from .journal import pack
+
+            turn, inputs = self._turn, pack(self._step, self._opening)
+            self._journal.append(caller, turn, turn + 1, inputs, pack(self._step, results))
+            self._turn, self._opening = turn + caller, None

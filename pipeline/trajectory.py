@@ -1,0 +1,91 @@
+"""What a rollout returns. A live rollout and its replay build it with the same code."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+History = list[dict[str, Any]]
+"""Chat messages: the environment speaks as `user`, and the policy as `assistant`."""
+
+
+@dataclass(slots=True)
+class Turn:
+    action: str
+    observation: Any
+    """The environment's answer to the action."""
+    reward: float | None
+    info: dict[str, Any]
+
+
+@dataclass(slots=True)
+class Trajectory:
+    prompt: Any
+    columns: dict[str, Any]
+    turns: list[Turn] = field(default_factory=list)
+    done: bool = False
+    """False only in the replay of a rollout that failed or was killed."""
+    truncated: bool = False
+    stopped_by: str | None = None
+    """The name of the step whose `max_turns` it reached unfinished."""
+    fault: str | None = None
+    """In a replay, the error that ended the rollout."""
+
+    @property
+    def reward(self) -> float | None:
+        """The sum over its turns. None if none has a reward, or if a fault left one without."""
+        rewards = [turn.reward for turn in self.turns if turn.reward is not None]
+        spoiled = any(turn.reward is None and turn.info.get("faults") for turn in self.turns)
+        return sum(rewards) if rewards and self.done and not spoiled else None
+
+    @property
+    def history(self) -> History:
+        """The conversation so far. A finished one ends with the policy's last action."""
+        history = list(as_messages(self.prompt))
+        for turn in self.turns:
+            history.append({"role": "assistant", "content": turn.action})
+            if turn is not self.turns[-1] or not self.done:
+                history += as_messages(turn.observation)
+        return history
+
+
+def as_messages(observation: Any) -> Sequence[dict[str, Any]]:
+    if isinstance(observation, str):
+        return ({"role": "user", "content": observation},)
+    return [dict(message) for message in observation]
+
+
+def begin(prompts: Sequence[Any], columns: Mapping[str, Sequence[Any]]) -> list[Trajectory]:
+    return [
+        Trajectory(prompt, {name: values[row] for name, values in columns.items()})
+        for row, prompt in enumerate(prompts)
+    ]
+
+
+def advance(
+    playing: Sequence[Trajectory], actions: Sequence[str], results: Iterable[Sequence[Any]], step: str, budget: int
+) -> None:
+    """Add a turn to each. A result is the environment's observation, reward, done, truncated and info."""
+    for trajectory, action, (observation, reward, done, truncated, info) in zip(playing, actions, results, strict=True):
+        trajectory.turns.append(Turn(action, observation, reward, info))
+        if len(trajectory.turns) == budget and (truncated or not done):
+            done, truncated, trajectory.stopped_by = True, True, step
+        trajectory.done, trajectory.truncated = done, truncated
+
+
+def rebuild(step: Mapping[str, Any], effects: Iterable[Sequence[Any]]) -> list[Trajectory]:
+    """From a rollout's effects, in order: the policy's and then the environment's, for each turn."""
+    trajectories: list[Trajectory] = []
+    playing: list[Trajectory] = []
+    actions: list[str] = []
+    for inputs, results in effects:
+        if inputs is not None:
+            playing = trajectories = begin(inputs["prompts"], inputs["columns"])
+        if "fault" in results:
+            for trajectory in playing:
+                trajectory.fault = results["fault"]
+        elif "actions" in results:
+            actions = results["actions"]
+        else:
+            advance(playing, actions, results["steps"], step["name"], step["max_turns"])
+            playing = [trajectory for trajectory in playing if not trajectory.done]
+    return trajectories
