@@ -1,0 +1,5 @@
+"""The `rewardhost` command."""
+
+from .commands import main
+
+__all__ = ["main"]

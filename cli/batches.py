@@ -1,0 +1,237 @@
+"""A data file as the batches that a pipeline can take, and the pipeline's results in the file's terms."""
+
+import re
+import shlex
+import sys
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from rewardhost.errors import PluginContract, PluginFault, SchemaMismatch, show, suggest
+from rewardhost.pipeline import CompiledStep, MissingColumn, Pipeline
+from rewardhost.pipeline.table import spread, take
+from rewardhost.scores import Fault, Scores
+
+from .columns import PARSED_KINDS, Columns
+from .readers import DataFile
+from .rows import DataError, Rows
+
+_BATCH_ROWS = 1024
+_BATCH_BYTES = 8 << 20
+_USUAL = ("prompt", "completion", "answer")
+
+Batch = dict[str, list[Any]]
+
+
+def _source(step: CompiledStep, name: str) -> str | None:
+    """Where a step gets one of the usual columns, if it does."""
+    return step.reads[name].source if name in step.reads else name if step.reads_all else None
+
+
+class Batches:
+    """Iterating gives rows to be scored together. `along` is dealt out with a list of completions."""
+
+    def __init__(self, file: DataFile, pipeline: Pipeline, size: int | None = None, along: Sequence[str] = ()) -> None:
+        self.file = file
+        self.columns = Columns(file)
+        self._pipeline = pipeline
+        self._along = along
+        self._rows_read = 0
+        self._wanted = [*pipeline.inputs, *(_USUAL if pipeline.reads_all else ())]
+        steps = pipeline.steps
+
+        self._size, self._bytes = size or _BATCH_ROWS, _BATCH_BYTES
+        # Such a plugin may compare its rows, so where the file is cut would show in its rewards.
+        if any(step.description and not step.description.splittable for step in steps):
+            self._size, self._bytes = size or sys.maxsize, sys.maxsize
+
+        kinds: dict[str, set[str]] = {}
+        for read in (read for step in steps for read in step.reads.values()):
+            kinds.setdefault(read.source, set()).add(read.type.kind)
+        text_only = file.format in ("csv", "tsv")
+        self._parsed = {name: min(read) for name, read in kinds.items() if text_only and read <= PARSED_KINDS}
+        # A plugin that asks for a list of texts gets it whole.
+        self._completions: dict[str, tuple[type, ...]] = {
+            source: (list,) if kinds.get(source, set()) & {"list", "texts"} else (list, str, type(None))
+            for step in steps
+            if (source := _source(step, "completion"))
+        }
+        self._golds = {step.name: source for step in steps if (source := _source(step, "answer"))}
+        # The host faults a null only where the plugin allows none. Other steps must not get the row at all.
+        self._lenient = [
+            step
+            for step in steps
+            if step.name in self._golds
+            and not step.gates
+            and ("answer" not in step.reads or step.reads["answer"].type.nullable)
+        ]
+        self._groups: dict[str, set[Hashable]] = {source: set() for source in pipeline.group_by}
+        self._last_keys: dict[str, Hashable] = {}
+
+    @property
+    def likely_rows(self) -> int | None:
+        """How many rows the file has, going by what has been read of it. Counting them would read it twice."""
+        share = self.file.share_read
+        return round(self._rows_read / min(share, 1)) if share else None
+
+    def __iter__(self) -> Iterator[Rows]:
+        held: list[Rows] = []
+        count = size = 0
+        for rows in self.file:
+            self.columns.see(rows)
+            rows = self.columns.unfolded(rows, self._completions, self._along)
+            self._rows_read += len(rows)
+            begin = 0
+            for cut in self._starts(rows) if self._groups else self._plain_cuts(rows, count, size):
+                if count + cut - begin >= self._size or (size >= self._bytes and count):
+                    yield Rows.join([*held, rows[begin:cut]])
+                    held, count, size, begin = [], 0, 0, cut
+            if begin < len(rows):
+                held.append(rows[begin:] if begin else rows)
+                count, size = count + len(held[-1]), size + held[-1].size
+        if held:
+            yield Rows.join(held)
+
+    def _plain_cuts(self, rows: Rows, count: int, size: int) -> range:
+        return range(0 if size >= self._bytes else self._size - count, len(rows) + 1, self._size)
+
+    def _starts(self, rows: Rows) -> list[int]:
+        """The rows at which every `group_by` column begins a new group."""
+        starts: list[set[int]] = []
+        for source, seen in self._groups.items():
+            starts.append(set())
+            for index, key in enumerate(self.columns.keys(rows, source)):
+                if key is not None and key != self._last_keys.get(source):
+                    if key in seen:
+                        value = show((self.columns.find(rows, source) or [])[index])
+                        problem = f"the group whose {source!r} is {value} goes on here, after other groups"
+                        raise self.file.error(rows.places[index], f"{problem}. Sort the file by {source!r}")
+                    seen.add(key)
+                    self._last_keys[source] = key
+                    starts[-1].add(index)
+        return sorted(set.intersection(*starts)) if starts else []
+
+    def batch(self, rows: Rows) -> Batch:
+        """The columns that steps read, under the names that they ask for."""
+        columns = self.columns
+        batch = {name: rows.column(name) for name in sorted(columns.names)} if self._pipeline.reads_all else {}
+        for name in self._wanted:
+            if name not in batch and (spelled := columns.spelling(name)) is not None:
+                batch[name] = rows.column(spelled)
+        for name in self._parsed.keys() & batch.keys():
+            batch[name] = columns.parsed(rows, name, batch[name], self._parsed[name])
+        return batch or {"": [None] * len(rows)}  # only a column can say how many rows there are
+
+    def first(self) -> Rows:
+        """The first batch, checked against the steps and not scored."""
+        if (rows := next(iter(self), None)) is None:
+            raise DataError(f"{self.file.name} has no rows")
+        with self._explained(rows, range(len(rows))):
+            self._pipeline.check(self.batch(rows))
+        return rows
+
+    def score(self, rows: Rows) -> tuple[Scores, bool]:
+        """The rows' scores, and whether one of their faults has the policy "raise"."""
+        batch = self.batch(rows)
+        blanks = self._null_blank_golds(rows, batch)
+        withheld = {row: step for step in self._lenient for row in blanks.get(self._golds[step.name], ())}
+        sent = [row for row in range(len(rows)) if row not in withheld] if withheld else range(len(rows))
+        with self._explained(rows, sent):
+            try:
+                scores, raised = self._pipeline.score({name: take(batch[name], sent) for name in batch}), False
+            except PluginFault as fault:
+                scores, raised = fault.scores, True
+        if withheld:
+            scores = self._with_withheld(scores, sent, withheld)
+            raised |= any(step.options.action("input") == "raise" for step in withheld.values())
+        for index, found in enumerate(scores.faults if blanks else ()):
+            gold = self._golds.get(found.step or "", "")
+            if found.row in blanks.get(gold, ()) and found.message == "column 'answer' is null":
+                scores.faults[index] = _blank_fault(found.row, gold, found.step)
+        return scores, raised
+
+    def _null_blank_golds(self, rows: Rows, batch: Batch) -> dict[str, set[int]]:
+        """Many a reward would pay for matching nothing. Returns the rows of each column that were blank."""
+        blanks = {}
+        for source in set(self._golds.values()):
+            values = batch.get(source) or self.columns.find(rows, source) or []
+            try:
+                if all(map(str.strip, values)):
+                    continue
+            except TypeError:
+                pass
+            if blank := {row for row, value in enumerate(values) if isinstance(value, str) and not value.strip()}:
+                blanks[source] = blank
+                batch[source] = [None if row in blank else value for row, value in enumerate(values)]
+        return blanks
+
+    def _with_withheld(self, scores: Scores, sent: Sequence[int], withheld: dict[int, CompiledStep]) -> Scores:
+        count = len(sent) + len(withheld)
+        whole = Scores(
+            spread(scores.rewards, sent, count),
+            {name: spread(values, sent, count) for name, values in scores.columns.items()},
+            [Fault(sent[fault.row], fault.kind, fault.message, fault.step) for fault in scores.faults],
+        )
+        for row, step in withheld.items():
+            whole.faults.append(_blank_fault(row, self._golds[step.name], step.name))
+            if not isinstance(reward := step.options.action("input"), str):
+                whole.columns[step.name][row] = reward
+                # With other steps the total stays unknown, since they have not seen the row either.
+                whole.rewards[row] = step.weight * reward if len(self._pipeline.steps) == 1 else None
+        whole.faults.sort(key=lambda fault: fault.row)
+        return whole
+
+    @contextmanager
+    def _explained(self, rows: Rows, sent: Sequence[int]) -> Iterator[None]:
+        """Errors about a batch, retold with the file's lines and columns."""
+        file = self.file
+        try:
+            yield
+        except MissingColumn as missing:
+            raise DataError(self._missing(rows, missing.column)) from None
+        except PluginContract as breach:
+            if breach.row is None:
+                raise
+            place, breach.row = rows.places[sent[breach.row]], None
+            raise file.error(place, str(breach)) from None
+        except SchemaMismatch as mismatch:
+            told = re.sub(
+                r"\brow (\d+)(?= holds| cannot)",
+                lambda found: f"{file.unit} {rows.places[sent[min(int(found[1]), len(sent) - 1)]]}",
+                str(mismatch),
+            )
+            raise DataError(f"{file.name}: {told}") from None
+
+    def _missing(self, rows: Rows, name: str) -> str:
+        steps = self._pipeline.steps
+        readers = [step for step in steps if name in step.reads]
+        # Of several steps that read this name, the one to blame is one whose source has no value.
+        readers.sort(key=lambda step: any(self.columns.find(rows, step.reads[name].source) or ()))
+        source = readers[0].reads[name].source if readers else name
+        have = self.columns.listed(rows)
+        reader = f", which step {readers[0].name!r} reads" if readers else ""
+        lines = [
+            f"{self.file.name} has no column {source!r}{suggest(source, have)}{reader}.",
+            f"Its columns, up to {self.file.unit} {rows.places[-1]}: {', '.join(have)}",
+            f"Name the right one with --column {shlex.quote(f'{name}={_guess(name, have)}')}",
+        ]
+        if self.file.format in ("csv", "tsv") and (len(have) == 1 or f"column {len(have)}" in have):
+            lines.append("If the header is not the first line, remove the title or the comment above it.")
+        return "\n".join(lines)
+
+
+def _blank_fault(row: int, source: str, step: str | None) -> Fault:
+    return Fault(row, "input", f"the gold answer, {source!r}, is empty", step)
+
+
+_ALSO_CALLED = {
+    "answer": ("ground_truth", "gold", "gt", "target", "reference", "solution", "expected"),
+    "completion": ("completions", "response", "responses", "output", "generation", "prediction"),
+    "prompt": ("question", "problem", "input", "query"),
+}
+
+
+def _guess(name: str, have: Sequence[str]) -> str:
+    """What to show in the `--column` hint. It is never acted on."""
+    by_last_part = {column.rpartition(".")[2].strip().lower(): column for column in have}
+    return next((by_last_part[word] for word in (name, *_ALSO_CALLED.get(name, ())) if word in by_last_part), "YOURS")

@@ -1,0 +1,177 @@
+"""The columns of a data file, found by name or dotted path."""
+
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import msgspec
+import xxhash
+
+from rewardhost.errors import show, suggest
+from rewardhost.pipeline.plan import prefixes
+
+from .readers import DataFile
+from .rows import DataError, Row, Rows, encode, verbatim
+
+_TRUTHS = {"true": True, "false": False, "yes": True, "no": False, "1": True, "0": False, "1.0": True, "0.0": False}
+_Path = Sequence[str]
+
+
+def _folded(name: str) -> str:
+    return "_".join(name.casefold().split())
+
+
+class Columns:
+    """Knows the names that the file has shown so far. A row without one of them has a null there."""
+
+    def __init__(self, file: DataFile) -> None:
+        self.file = file
+        self.names: set[str] = set()
+        self._by_folded: dict[str, list[str]] = {}
+
+    def see(self, rows: Rows) -> None:
+        for name in sorted(set().union(*rows.values) - self.names):
+            self.names.add(name)
+            self._by_folded.setdefault(_folded(name), []).append(name)
+
+    def spelling(self, name: str) -> str | None:
+        """The file's name for a column, whose letter case and spaces may differ."""
+        if name in self.names:
+            return name
+        first, *others = self._by_folded.get(_folded(name), [None])
+        if others:
+            raise DataError(f"{self.file.name}: both {first!r} and {others[0]!r} could be {name!r}; rename one")
+        return first
+
+    def path(self, source: str) -> _Path | None:
+        """The keys that lead from a row to a column."""
+        for prefix in prefixes(source):
+            if (name := self.spelling(prefix)) is not None:
+                return [name, *source[len(prefix) :].split(".")[1:]]
+        return None
+
+    def find(self, rows: Rows, source: str) -> list[Any] | None:
+        if (path := self.path(source)) is None:
+            return None
+        values = rows.column(path[0])
+        for key in path[1:]:
+            values = [_child(value, key) for value in values]
+        return values
+
+    def require(self, rows: Rows, source: str, option: str) -> None:
+        if source not in (have := self.listed(rows)) and not any(v is not None for v in self.find(rows, source) or ()):
+            raise DataError(f"{self.file.name} has no column {source!r} for {option}{suggest(source, have)}: {have}")
+
+    def listed(self, rows: Rows) -> list[str]:
+        """The columns, with the paths into nested ones, for a message."""
+        paths = dict.fromkeys(path for row in rows.values[:1024] for path in _paths(row, 3))
+        return [*paths, *sorted(self.names - set().union(*rows.values[:1024]))][:60]
+
+    def parsed(self, rows: Rows, source: str, cells: list[str], kind: str) -> list[Any]:
+        """A table's text as the type that a plugin reads."""
+        values: list[Any] = []
+        try:
+            values.extend(_PARSERS[kind](cell) if cell.strip() else None for cell in cells)
+        except (ValueError, KeyError, RecursionError):
+            problem = f"column {source!r} should hold {kind}, but holds {show(cells[len(values)])}"
+            raise self.file.error(rows.places[len(values)], problem) from None
+        return values
+
+    def labels(self, rows: Rows, source: str) -> list[bool | None]:
+        labels: list[bool | None] = []
+        values = self.find(rows, source) or []
+        try:
+            labels.extend(value if value is None or type(value) is bool else _label(value) for value in values)
+        except KeyError:
+            problem = f"--label needs true or false, or 1 or 0, but {source!r} holds {show(values[len(labels)])}"
+            raise self.file.error(rows.places[len(labels)], problem) from None
+        return labels
+
+    def keys(self, rows: Rows, source: str) -> list[Hashable]:
+        """What tells groups apart. All of them are kept to the end, so a long one is replaced by its digest."""
+        keys: list[Hashable] = []
+        last = key = None
+        for value in self.find(rows, source) or [None] * len(rows):
+            if value != last:
+                short = value is None or isinstance(value, int | float)
+                last, key = value, value if short else xxhash.xxh3_128_digest(encode(value))
+            keys.append(key)
+        return keys
+
+    def unfolded(self, rows: Rows, sources: Mapping[str, tuple[type, ...]], along: Iterable[str]) -> Rows:
+        """A row for each completion, where one of `sources` holds a list of them.
+
+        Each source comes with the types that one completion may have: never a dict, which is a chat message.
+        The other sources and `along` are dealt out with it, if they are lists of the same length.
+        """
+        for source, types in sources.items():
+            cells = self.find(rows, source) or []
+            if list in map(type, cells):
+                numbers = [len(cell) if type(cell) is list and cell and type(cell[0]) in types else 0 for cell in cells]
+                if any(numbers):
+                    break
+        else:
+            return rows
+        dealt = {tuple(self.path(name) or ()): self.find(rows, name) for name in (*sources, *along) if self.path(name)}
+        places: list[int] = []
+        values: list[Row] = []
+        lines: list[bytes] = []
+        for index, (row, number) in enumerate(zip(rows.values, numbers, strict=True)):
+            paths = [path for path, column in dealt.items() if column and _has_length(column[index], number)]
+            places += [rows.places[index]] * (number or 1)
+            values += _dealt(row, paths, number) if number else [row]
+            if rows.lines is not None:
+                line = rows.lines[index]
+                lines += map(encode, _dealt(verbatim(line), paths, number)) if number else [line]
+        return Rows(places, values, None if rows.lines is None else lines, sum(map(len, lines)) or rows.size)
+
+
+def _child(value: Any, key: str) -> Any:
+    if isinstance(value, list):
+        return value[int(key)] if key.isdecimal() and int(key) < len(value) else None
+    return value.get(key) if isinstance(value, dict) else None
+
+
+def _paths(row: Row, depth: int) -> Iterator[str]:
+    for name, value in row.items():
+        if isinstance(value, dict) and value and depth > 1:
+            yield from (f"{name}.{path}" for path in _paths(value, depth - 1))
+        else:
+            yield name
+
+
+def _label(value: object) -> bool | None:
+    word = str(value).strip().lower()
+    return None if word in ("", "nan") else _TRUTHS[word]
+
+
+_PARSERS: dict[str, Any] = {
+    "int": lambda cell: int(cell.strip().removesuffix(".0")),  # pandas writes a column with gaps as floats
+    "float": float,
+    "bool": _label,
+    "list": msgspec.json.Decoder(list).decode,
+    "dict": msgspec.json.Decoder(dict).decode,
+}
+PARSED_KINDS = _PARSERS.keys()
+
+
+def _has_length(value: Any, number: int) -> bool:
+    return type(value) is list and len(value) == number > 0 and type(value[0]) is not dict
+
+
+def _dealt(row: Row, paths: Sequence[_Path], number: int) -> list[Row]:
+    rows = [row] * number
+    for path in paths:
+        rows = [{**row, path[0]: item} for row, item in zip(rows, _each(rows[0][path[0]], path[1:]), strict=True)]
+    return rows
+
+
+def _each(value: Any, path: _Path) -> list[Any]:
+    """A copy of `value` for each item of the list at `path`, with that item in the list's place."""
+    if isinstance(value, msgspec.Raw):
+        value = verbatim(bytes(value), deep=True)
+    if not path:
+        return list(value)
+    if isinstance(value, list):
+        at = int(path[0])
+        return [[*value[:at], item, *value[at + 1 :]] for item in _each(value[at], path[1:])]
+    return [{**value, path[0]: item} for item in _each(value[path[0]], path[1:])]

@@ -1,0 +1,96 @@
+"""Rows on their way from a data file to the output, and the JSON that they are written in."""
+
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any
+
+import msgspec
+
+from rewardhost.errors import Fatal
+
+Row = dict[str, Any]
+
+
+class DataError(Fatal):
+    """A data file cannot be read as it is."""
+
+
+@dataclass(slots=True)
+class Rows:
+    """Consecutive rows of one file."""
+
+    places: Sequence[int]
+    """Where each row starts: its line, or in a file without lines, its number."""
+    values: list[Row]
+    lines: list[bytes] | None = None
+    """Each row's own JSON, if the file had any. Output is made from it, so that `3.10` stays `3.10`."""
+    size: int = 0
+    """About how many bytes the rows took in the file."""
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, part: slice) -> "Rows":
+        values = self.values[part]
+        lines = None if self.lines is None else self.lines[part]
+        return Rows(self.places[part], values, lines, self.size * len(values) // max(len(self), 1))
+
+    @classmethod
+    def join(cls, parts: Sequence["Rows"]) -> "Rows":
+        if len(parts) == 1:
+            return parts[0]
+        joined = cls(list(chain.from_iterable(part.places for part in parts)), [])
+        joined.lines = None if parts[0].lines is None else []
+        for part in parts:
+            joined.values += part.values
+            joined.size += part.size
+            if joined.lines is not None:
+                joined.lines += part.lines or ()
+        return joined
+
+    def column(self, name: str) -> list[Any]:
+        return [row.get(name) for row in self.values]
+
+
+_encoder = msgspec.json.Encoder(decimal_format="number", enc_hook=str)
+
+
+def encode(value: Any) -> bytes:
+    """Valid JSON for any value. NaN and infinity become null, and a lone surrogate is escaped."""
+    try:
+        return _encoder.encode(value)
+    except (ValueError, TypeError):
+        if isinstance(value, dict):
+            return b"{%b}" % b",".join(encode(str(key)) + b":" + encode(item) for key, item in value.items())
+        if isinstance(value, list | tuple):
+            return b"[%b]" % b",".join(map(encode, value))
+        if isinstance(value, int):  # more digits than `str` will write
+            from decimal import Decimal
+
+            return encode(Decimal(value))
+        return json.dumps(str(value)).encode()
+
+
+def encode_each(values: Iterable[Any]) -> list[bytes]:
+    values = list(values)
+    try:
+        return list(map(_encoder.encode, values))
+    except (ValueError, TypeError):
+        return list(map(encode, values))
+
+
+_exact = json.JSONDecoder(parse_float=msgspec.Raw, parse_int=msgspec.Raw).decode
+_shallow = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+
+
+def verbatim(line: bytes, deep: bool = False) -> Row:
+    """A row to be changed and encoded again, whose numbers keep their spelling. Only `deep` opens its values."""
+    if not deep:
+        try:
+            return _shallow(line)
+        except ValueError:
+            pass
+    row: Row = _exact(line.decode())
+    return row

@@ -1,0 +1,105 @@
+"""`rewardhost score`: a file's batches through a pipeline, into the output and the summary."""
+
+import gc
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+
+from rewardhost.errors import ConfigError
+from rewardhost.pipeline import Pipeline, Step
+
+from .batches import Batches
+from .output import open_output, render
+from .readers import DataFile
+from .summary import Summary, print_report
+from .terminal import make_way_for_plugins
+
+
+@dataclass
+class Request:
+    """The command's options."""
+
+    data: str
+    format: str | None
+    plugin: str | None
+    settings: dict[str, Any]
+    config: str | None
+    columns: dict[str, str]
+    output: str | None
+    group_by: str | None
+    label: str | None
+    threshold: float
+    run: str | None
+    batch_size: int | None
+    as_json: bool
+
+
+def lone_step(plugin: str | None, settings: dict[str, Any]) -> Step:
+    if taken := settings.keys() & {"plugin", "meta", "self"}:
+        raise ConfigError(f"--set cannot set {min(taken)!r}")
+    settings = dict(settings)
+    return Step(settings.pop("name", None), plugin, **settings)
+
+
+def score_file(request: Request) -> bool:
+    """False if rows faulted under the policy "raise"."""
+    began = time.perf_counter()
+    stdout = make_way_for_plugins()
+    sound = True
+    with ExitStack() as stack:
+        file = stack.enter_context(DataFile(request.data, request.format))
+        write = None
+        if request.output is not None:  # before the plugins, which may take minutes to load
+            write = stack.enter_context(open_output(request.output, stdout.buffer, [file.stat, *_code_files(request)]))
+        pipeline = stack.enter_context(_pipeline(request)).load()
+        batches = Batches(file, pipeline, request.batch_size, [request.label] if request.label else [])
+        columns = batches.columns
+        summary = Summary([step.name for step in pipeline.steps], file.unit, request.threshold)
+        advance = stack.enter_context(_progress(batches))
+        gc.freeze()  # or each collection would look at every imported module again
+        for index, rows in enumerate(batches):
+            for option, source in (("--group-by", request.group_by), ("--label", request.label)):
+                if source and not index:
+                    columns.require(rows, source, option)
+            groups = columns.keys(rows, request.group_by) if request.group_by else None
+            labels = columns.labels(rows, request.label) if request.label else None
+            scores, raised = batches.score(rows)
+            sound &= not raised
+            if write:
+                write(render(rows, scores, columns.names))
+            summary.add(scores, rows.places, groups, labels)
+            advance(len(rows))
+    report = summary.report(time.perf_counter() - began, pipeline.seconds)
+    print_report(report, request.as_json, request.output, stdout)
+    return sound
+
+
+def _pipeline(request: Request) -> Pipeline:
+    if request.config is not None:
+        return Pipeline.from_config(request.config, request.run, request.columns)
+    return Pipeline([lone_step(request.plugin, request.settings)], columns=request.columns, run=request.run)
+
+
+def _code_files(request: Request) -> Iterator[os.stat_result]:
+    with suppress(OSError):
+        yield os.stat(request.config or request.plugin or "")
+
+
+@contextmanager
+def _progress(batches: Batches) -> Iterator[Callable[[int], object]]:
+    """Gives a function that takes the number of rows just scored."""
+    if not sys.stderr.isatty():
+        yield lambda rows: None
+        return
+    from tqdm import tqdm
+
+    def advance(rows: int) -> None:
+        bar.total = batches.likely_rows
+        bar.update(rows)
+
+    with tqdm(unit=" rows", leave=False, miniters=1, dynamic_ncols=True) as bar:
+        yield advance
