@@ -60,7 +60,7 @@ def _is_true(value: Any) -> bool:
 def _one_of(patterns: Sequence[Pattern]) -> Callable[[Any], bool]:
     """In a text, `*` stands for any characters, and everything else for itself."""
     texts = [_wildcard(pattern) for pattern in patterns if isinstance(pattern, str)]
-    matches = re.compile("|".join(texts) or "(?!)", re.DOTALL).fullmatch
+    matches = re.compile("|".join(texts) if texts else "(?!)", re.DOTALL).fullmatch
     values = {pattern for pattern in patterns if not isinstance(pattern, str)}
 
     def passes(value: Any) -> bool:

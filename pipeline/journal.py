@@ -23,12 +23,22 @@ _TABLES = f"""
     BEGIN;
     CREATE TABLE run (id INTEGER PRIMARY KEY, checksum BLOB, header BLOB);
     CREATE TABLE effects (
-        id INTEGER PRIMARY KEY, step INTEGER, start INTEGER, stop INTEGER, checksum BLOB, results BLOB, inputs BLOB
+        id INTEGER PRIMARY KEY, step INTEGER, start INTEGER, stop INTEGER, tally INTEGER,
+        checksum BLOB, results BLOB, inputs BLOB
     );
     CREATE INDEX effects_by_row ON effects (step, start, stop);
     PRAGMA application_id = {_APPLICATION};
     PRAGMA user_version = {VERSION};
     COMMIT;
+"""
+# A checksum cannot speak for a record that a damaged index hides. So each record also has a running
+# tally of the keys up to its own, which the index must add up to.
+_TALLY = "coalesce((SELECT tally FROM effects ORDER BY id DESC LIMIT 1), 0)"
+_APPEND = f"INSERT INTO effects VALUES (NULL, ?1, ?2, ?3, {_TALLY} + ?1 + ?2 + ?3, ?4, ?5, ?6)"
+_SURVEY = f"""
+    SELECT count(*), max(stop - start), max(stop),
+        coalesce(sum(step + start + stop), 0) = {_TALLY} AND coalesce(max(id), 0) = count(*)
+    FROM effects INDEXED BY effects_by_row
 """
 _PAGE = 1 << 14  # larger pages write a batch a little faster, and a single row much slower
 
@@ -119,16 +129,12 @@ class Journal:
             self._survey(db)
 
     def _survey(self, db: sqlite3.Connection) -> None:
-        count, newest, shortest, longest, rows = db.execute(
-            "SELECT count(*), (SELECT max(id) FROM effects), min(stop - start), max(stop - start), max(stop)"
-            " FROM effects"
-        ).fetchone()
+        self.effects, longest, rows, whole = db.execute(_SURVEY).fetchone()
+        self._longest, self.rows = longest or 0, rows or 0
         for checksum, header in db.execute("SELECT checksum, header FROM run").fetchall():
             self.header = wire.unpack(self._verified(checksum, (), header)[0])
-        if count or newest:
-            if count != newest or self.header is None or not (type(rows) is int and 0 < (shortest or 0) <= longest):
-                raise self.damaged("some of its records are missing")
-            self.effects, self._longest, self.rows = count, longest, rows
+        if not whole or (self.effects and self.header is None):
+            raise self.damaged("some of its records are missing")
 
     def begin(self, header: dict[str, Any]) -> None:
         """Say what the run is. Only for one that has no effects yet."""
@@ -139,9 +145,7 @@ class Journal:
     def append(self, step: int, start: int, stop: int, inputs: Packed, results: Packed) -> None:
         """When this returns, the effect survives the death of this process."""
         checksum = _checksum((step, start, stop), results, inputs)
-        self._execute(
-            "INSERT INTO effects VALUES (NULL, ?, ?, ?, ?, ?, ?)", step, start, stop, checksum, results, inputs
-        )
+        self._execute(_APPEND, step, start, stop, checksum, results, inputs)
 
     def spans(self, step: int, start: int, stop: int, newest: int | None = None) -> list[Span]:
         """A step's effects for these rows, in row order, as they stood when the effect `newest` was written."""
