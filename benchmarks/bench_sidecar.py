@@ -91,8 +91,18 @@ def trivial(host: PluginHost) -> Iterator[Result]:
                 check=operator.eq,
                 rows=100,
             )
-            awaited = Awaited(handle, loop)
-            yield beside_pool_map("the same through `ascore`, 1,024 a call", awaited, pool, short, None)
+            yield compare(
+                "the same through `ascore`, 1,024 a call",
+                "`ProcessPoolExecutor.map` in two chunks, through `to_thread`",
+                lambda batch: loop.run(handle.ascore(batch)).rewards,
+                lambda batch: loop.run(
+                    asyncio.to_thread(lambda: list(pool.map(rewards.trivial, *batch.values(), chunksize=512)))
+                ),
+                fresh=afresh(short),
+                check=operator.eq,
+                rows=1024,
+                calls=4,
+            )
 
     with pebble.ProcessPool(2) as pool:
         yield compare(
@@ -106,11 +116,6 @@ def trivial(host: PluginHost) -> Iterator[Result]:
             repeats=9,
             target=50,
         )
-
-
-class Awaited:
-    def __init__(self, handle: Handle, loop: asyncio.Runner) -> None:
-        self.score = lambda batch: loop.run(handle.ascore(batch))
 
 
 def others(host: PluginHost) -> Iterator[Result]:

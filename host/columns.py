@@ -3,7 +3,9 @@
 import math
 import numbers
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from decimal import Decimal
+from operator import itemgetter
 from typing import Any
 
 from . import wire
@@ -12,6 +14,8 @@ from .schema import Column
 from .scores import Batch
 
 _EXACT = {"int": int, "float": float, "bool": bool, "list": list, "dict": dict}
+_SPEAKER = {"completion": "assistant", "prompt": "user"}
+_last = itemgetter(-1)
 _WANTED = {"str": "text, a number or chat messages", "texts": "a text or a list of texts"}
 
 
@@ -55,18 +59,37 @@ def select(batch: Batch, names: Mapping[str, Column], everything: bool) -> tuple
 def convert(name: str, column: Column, values: list[Any]) -> tuple[list[Any], list[int]]:
     """The values in the column's type, and the rows that are null where the column allows none."""
     kind = column.kind
-    if kind in ("str", "plain_str", "texts"):
-        try:
-            # Never matches, and raises unless all are strings: three times as fast as looking at types.
-            "".startswith(tuple(values), 1)
-            return values, []
-        except TypeError:
-            pass
+    if kind in ("str", "plain_str", "texts") and _all_strings(values):
+        return values, []
+    if kind == "str" and (texts := _uniform_texts(name, values)):
+        return texts, []
     if kind == "plain_str":
         values = [value if isinstance(value, str) else None for value in values]
     elif kind != "any" and set(map(type, values)) != {_EXACT.get(kind)}:
         values = _convert_each(name, kind, values)
     return values, [] if column.nullable else [row for row, value in enumerate(values) if value is None]
+
+
+def _all_strings(values: list[Any]) -> bool:
+    try:
+        # This never matches, and raises at anything but a string: three times as fast as looking at types.
+        return not "".startswith(tuple(values), 1)
+    except TypeError:
+        return False
+
+
+def _uniform_texts(name: str, values: list[Any]) -> list[str] | None:
+    """A short cut for the usual columns that are not text yet: integers, and chats that end in a plain message."""
+    with suppress(TypeError, LookupError, ValueError):
+        if type(values[0]) is int:
+            return list(map(str, values)) if set(map(type, values)) == {int} else None
+        role = _SPEAKER[name]
+        texts = [
+            last["content"] for last in map(_last, values) if last["role"] == role and "reasoning_content" not in last
+        ]
+        if len(texts) == len(values) and all(texts) and _all_strings(texts):
+            return texts
+    return None
 
 
 def _convert_each(name: str, kind: str, values: list[Any]) -> list[Any]:
@@ -113,7 +136,7 @@ def chat_text(messages: list[Any], name: str) -> str:
     That is the last message with text: the assistant's for `completion`, the user's for `prompt`,
     and anyone's for another column.
     """
-    role = "assistant" if name == "completion" else "user" if name == "prompt" else None
+    role = _SPEAKER.get(name)
     try:
         for message in reversed(messages):
             if message["role"] != role and role is not None:

@@ -85,12 +85,12 @@ class Handle:
         import asyncio
         from concurrent.futures import ThreadPoolExecutor
 
-        if self._threads is None:
-            # Threads of its own, so that a slow plugin cannot use up those of another.
-            self._threads = ThreadPoolExecutor(self._current().runner.capacity + 1, "rewardhost-ascore")
+        capacity = self._current().runner.capacity
+        # Threads of its own, so that a slow plugin cannot use up those of another.
+        threads = self._threads = self._threads or ThreadPoolExecutor(capacity + 1, "rewardhost-ascore")
         started: list[Job | None] = []
         try:
-            return await asyncio.wrap_future(self._threads.submit(self._score, batch, started))
+            return await asyncio.wrap_future(threads.submit(self._score, batch, started))
         except asyncio.CancelledError:
             started.append(None)
             if job := started[0]:
@@ -199,9 +199,11 @@ class Handle:
     def _reload(self) -> None:
         self._current()
         self._load()
+        self._threads = None  # the new code may take another number of calls at once
 
     def _close(self) -> None:
         self._closed = True
+        self._threads = None  # they end once the calls that are queued for them have
         for close in self._closers:
             close()
 

@@ -3,8 +3,9 @@
 import inspect
 import os
 import sys
-from collections.abc import Callable, Iterator, MutableSequence
+from collections.abc import Callable, MutableSequence
 from contextlib import suppress
+from functools import cache
 from itertools import repeat
 from typing import Any
 
@@ -26,8 +27,11 @@ class RowReward:
         self._signature = inspect.signature(function)
         parameters = self._signature.parameters.values()
         self._named = [p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+        self._defaults = [(p.name, p.default) for p in self._named]
         self._keywords = [p.name for p in parameters if p.kind is p.KEYWORD_ONLY]
         self._takes_rest = any(p.kind is p.VAR_KEYWORD for p in parameters)
+        returned = Column.of(self._resolved(self._signature.return_annotation))
+        self._adds = declared.get("adds", {} if returned.kind in ("float", "int", "bool") else None)
         self.takes_config = "config" in self._signature.parameters
         self.asynchronous = any(
             map(inspect.iscoroutinefunction, (function, inspect.unwrap(function), type(function).__call__))
@@ -41,9 +45,8 @@ class RowReward:
             column = Column.of(self._declared.get("reads", {}).get(parameter.name) or self._type_of(parameter))
             reads[parameter.name] = column if parameter.default is _EMPTY else Column(column.kind, True, True)
         reads.pop("config", None)
-        returned = Column.of(self._resolved(self._signature.return_annotation))
         return {
-            "adds": {} if returned.kind in ("float", "int", "bool") else None,
+            "adds": self._adds,
             **self._declared,
             "reads": reads,
             "reads_all": self._takes_rest,
@@ -63,44 +66,37 @@ class RowReward:
             return self._resolved(eval(annotation, getattr(inspect.unwrap(self._function), "__globals__", {})))
         return object
 
-    def _bind(self, batch: dict[str, list[Any]], rows: int, config: object) -> tuple[Any, Iterator[Any]]:
-        """A function of positional arguments only, and each row's arguments."""
+    def _bind(self, batch: dict[str, list[Any]], config: object) -> tuple[Any, list[Any]]:
+        """A function of positional arguments only, and a column for each of them."""
         columns: list[Any] = []
-        for parameter in self._named:
-            name, default = parameter.name, parameter.default
+        for name, default in self._defaults:
             if name == "config":
-                columns.append(repeat(config, rows))
+                columns.append(repeat(config))
             elif default is _EMPTY:
                 columns.append(batch[name])
             elif name not in batch:
-                columns.append(repeat(default, rows))
+                columns.append(repeat(default))
             else:
                 columns.append([default if value is None else value for value in batch[name]])
-        function, keywords = self._function, self._keywords
+        keywords = self._keywords
         if self._takes_rest:
             rest = [name for name in batch if name not in self._signature.parameters]
             keywords = keywords + rest
             columns += [batch[name] for name in rest]
-        if keywords:
-            cut = len(columns) - len(keywords)
-
-            def function(*values: Any) -> Any:
-                return self._function(*values[:cut], **dict(zip(keywords, values[cut:], strict=True)))
-
-        return function, zip(*columns, strict=True) if columns else repeat((), rows)
+        return _by_position(self._function, keywords) if keywords else self._function, columns
 
     def rewardhost_score(self, batch: Any, rows: int, config: object, progress: MutableSequence[int]) -> Any:
-        function, arguments = self._bind(batch, rows, config)
+        function, columns = self._bind(batch, config)
+        numbered = zip(range(rows), *columns)  # noqa: B905 (some columns are endless)
         if self.asynchronous:
-            return self._gather(function, arguments)
+            return self._gather(function, list(numbered))
         results: list[Any] = []
         faults = []
         process = os.getpid()
-        for progress[0], values in enumerate(arguments):
-            if progress[1]:
-                break
+        while True:
             try:
-                results.append(function(*values))
+                _loop(len(columns))(function, numbered, progress, results)
+                break
             except BaseException as error:
                 # A child that the reward forked, and that is leaving, must not go on scoring.
                 if isinstance(error, self._fatal) or os.getpid() != process:
@@ -108,20 +104,19 @@ class RowReward:
                 faults.append(_fault(len(results), error))
                 results.append(None)
         progress[0] = -1
-        return _reply(results, faults)
+        return _reply(results, faults, numbers_only=self._adds == {})
 
-    async def _gather(self, function: Any, arguments: Iterator[Any]) -> dict[str, Any]:
+    async def _gather(self, function: Any, rows: list[Any]) -> dict[str, Any]:
         import asyncio
 
         if self._slots[0] is not (loop := asyncio.get_running_loop()):
             self._slots = loop, asyncio.Semaphore(self.concurrency)
-        rows = list(enumerate(arguments))
         results: list[Any] = [None] * len(rows)
         faults = []
         waiting = iter(rows)
 
         async def drain() -> None:
-            for row, values in waiting:
+            for row, *values in waiting:
                 async with self._slots[1]:
                     try:
                         results[row] = await function(*values)
@@ -137,7 +132,30 @@ class RowReward:
             await drain()
         else:
             await asyncio.gather(*(drain() for _ in range(min(len(rows), self.concurrency))))
-        return _reply(results, faults)
+        return _reply(results, faults, numbers_only=self._adds == {})
+
+
+@cache
+def _loop(arity: int) -> Any:
+    """The loop over rows, written out for one number of arguments: a call with `*values` costs twice as much.
+
+    It goes on where it left off if it is called again after a row has raised.
+    """
+    values = "".join(f"value{index}, " for index in range(arity))
+    source = f"""def loop(function, numbered, progress, results):
+        for progress[0], {values} in numbered:
+            if progress[1]:
+                return
+            results.append(function({values}))
+    """
+    names: dict[str, Any] = {}
+    exec(compile(source, __file__, "exec"), names)
+    return names["loop"]
+
+
+def _by_position(function: Callable[..., Any], keywords: list[str]) -> Callable[..., Any]:
+    cut = -len(keywords)
+    return lambda *values: function(*values[:cut], **dict(zip(keywords, values[cut:], strict=True)))
 
 
 def _fault(row: int, error: BaseException) -> dict[str, Any]:
@@ -145,21 +163,26 @@ def _fault(row: int, error: BaseException) -> dict[str, Any]:
     return {"row": row, "kind": kind, "message": message}
 
 
-def _reply(results: list[Any], faults: list[dict[str, Any]]) -> dict[str, Any]:
+def _reply(results: list[Any], faults: list[dict[str, Any]], numbers_only: bool = False) -> dict[str, Any]:
     reply: dict[str, Any] = {"rewards": results, "faults": faults} if faults else {"rewards": results}
-    kinds = set(map(type, results))
-    if kinds != {float} and any(issubclass(kind, dict) for kind in kinds):
-        columns = reply["columns"] = {}
-        for row, result in enumerate(results):
-            if not isinstance(result, dict):
-                continue
-            if "reward" not in result:
-                raise PluginContract("a number, None, or a dict with the key 'reward'", show(result), row)
-            for name, value in result.items():
-                if name == "reward":
-                    results[row] = value
-                    continue
-                if name not in columns:
-                    columns[name] = [None] * len(results)
-                columns[name][row] = value
+    if not numbers_only and any(issubclass(kind, dict) for kind in set(map(type, results))):
+        reply["columns"] = _take_columns(results)
     return reply
+
+
+def _take_columns(results: list[Any]) -> dict[str, list[Any]]:
+    """Replace each dict among the results by its reward, and return what else they held."""
+    columns: dict[str, list[Any]] = {}
+    for row, result in enumerate(results):
+        if not isinstance(result, dict):
+            continue
+        if "reward" not in result:
+            raise PluginContract("a number, None, or a dict with the key 'reward'", show(result), row)
+        for name, value in result.items():
+            if name == "reward":
+                results[row] = value
+                continue
+            if name not in columns:
+                columns[name] = [None] * len(results)
+            columns[name][row] = value
+    return columns

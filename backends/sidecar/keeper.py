@@ -29,15 +29,18 @@ def split(memory_limit: int) -> None:
         resource.setrlimit(resource.RLIMIT_DATA, (memory_limit, memory_limit))
 
 
+def _prctl(option: int, value: int) -> None:
+    import ctypes  # in our own worker, this loads while the child imports its plugin
+
+    ctypes.CDLL(None).prctl(option, value, 0, 0, 0)
+
+
 def _keep(host: int, worker: int) -> None:
     os.close(0)
     os.close(1)
-    import ctypes
-
-    prctl = ctypes.CDLL(None).prctl
-    prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    _prctl(_PR_SET_CHILD_SUBREAPER, 1)
     # This also fires when just the thread that started us ends, so it only prompts a look at our parent.
-    prctl(_PR_SET_PDEATHSIG, signal.SIGHUP, 0, 0, 0)
+    _prctl(_PR_SET_PDEATHSIG, signal.SIGHUP)
 
     status = None
     while status is None:
@@ -82,6 +85,7 @@ def _children() -> list[int]:
 
 
 if __name__ == "__main__":
+    _prctl(_PR_SET_CHILD_SUBREAPER, 1)  # before the fork, since a command may leave an orphan at once
     split(int(sys.argv[1]))
     for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored_by_python, signal.SIG_DFL)

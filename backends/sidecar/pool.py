@@ -22,11 +22,13 @@ from .process import Ended, Oversized, Process, close_all
 
 # In seconds of a worker's time.
 _WORTH_A_WORKER = 0.0002  # a shorter slice costs more to send than it saves
+_ROUND_TRIP = 0.00008  # what an empty one takes
 _SLICE_TIME = 0.02  # what a slice should take
 _SHARE_AFTER = 0.002  # a slice that runs longer gives its remaining rows to an idle worker
 _CUT_AFTER = 0.25  # and after this it gives them back in any case, so that a crash loses little
 _TICK = 0.05
 _OUTSIDE_ROWS = 1.0  # added to a per-row timeout while a slice is being decoded or encoded
+_TO_READ = 2.0  # added to any timeout while a reply keeps arriving
 
 _ROW, _STOP = 0, 1
 
@@ -67,11 +69,11 @@ class Pool:
 
     def run(self, job: Job) -> None:
         crew: list[_Seat] = []
-        share = -(-len(job.pending[0]) // self._size) if job.pending else 0
+        total = len(job.pending[0]) if job.pending else 0
         settled = False
         try:
             while not job.cancelled and (job.pending or any(seat.rows for seat in crew)):
-                self._hand_out(job, crew, share)
+                self._hand_out(job, crew, total)
                 if crew:
                     self._collect(job, crew)
             settled = not crew
@@ -137,9 +139,9 @@ class Pool:
 
     # Sending
 
-    def _hand_out(self, job: Job, crew: list[_Seat], share: int) -> None:
+    def _hand_out(self, job: Job, crew: list[_Seat], total: int) -> None:
         while job.pending:
-            most = self._slice_size(share)
+            most = self._slice_size(total) if total > 1 else 1
             if crew and self._enough_starting(job, crew, most):
                 return
             if (seat := self._lease(job, wait=not crew)) is None:
@@ -153,12 +155,12 @@ class Pool:
             else:
                 self._release(seat)
 
-    def _slice_size(self, share: int) -> int:
+    def _slice_size(self, total: int) -> int:
         if not self._per_row:  # a batch plugin is at its best with large batches
-            return sys.maxsize if self._size == 1 else -(-share // 4)
+            return sys.maxsize if self._size == 1 else -(-total // (4 * self._size))
         seconds = self._row_seconds
-        wanted = min(max(share, _WORTH_A_WORKER / seconds), _SLICE_TIME / seconds, SLICE_BYTES / self._row_bytes)
-        return int(wanted) or 1
+        workers = min(round(total * seconds / _WORTH_A_WORKER) or 1, self._size)
+        return int(min(-(-total // workers), _SLICE_TIME / seconds, SLICE_BYTES / self._row_bytes)) or 1
 
     def _enough_starting(self, job: Job, crew: list[_Seat], most: int) -> bool:
         starting = sum(seat.rows is None for seat in crew)
@@ -198,7 +200,10 @@ class Pool:
             if seat.rows is None:
                 done = self._greet(seat, process, process.reader in ready)
             elif process.reader in ready:
-                done = self._read(job, seat, process, seat.rows)
+                rows = seat.rows
+                done = self._read(job, seat, process, rows) or self._supervise(
+                    job, seat, process, rows, now - _TO_READ, False
+                )
             else:
                 done = self._supervise(job, seat, process, seat.rows, now, sharing)
             if done:
@@ -230,7 +235,8 @@ class Pool:
                 raise job.placed(breach, rows) from None
             self._discard(seat)
         else:
-            self._row_seconds = (time.monotonic() - seat.sent) / (seat.kept or len(rows))
+            spent = time.monotonic() - seat.sent
+            self._row_seconds = max(spent - _ROUND_TRIP, spent / 8) / (seat.kept or len(rows))
             seat.rows = None  # the worker is in step, whatever its result turns out to hold
             job.accept(rows, result, seat.kept)
             self._losses.scored(job)

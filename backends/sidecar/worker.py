@@ -22,6 +22,7 @@ class Channel:
     def __init__(self) -> None:
         self.requests = open(os.dup(0), "rb")  # noqa: SIM115
         self._replies = open(os.dup(1), "wb")  # noqa: SIM115
+        self._encoder = wire.Encoder()
         self._null = os.open(os.devnull, os.O_RDWR)
         os.dup2(self._null, 0)
         os.dup2(2, 1)
@@ -39,8 +40,12 @@ class Channel:
         self._replies.write(b"".join((wire.prefix(sum(map(len, parts))), *parts)))
         self._replies.flush()
 
+    def send(self, reply: dict[str, Any]) -> None:
+        with self._encoder.encode(reply) as packed:
+            self.write(packed)
+
     def fail(self, request_id: int, error: Any) -> None:
-        self.write(wire.pack({"id": request_id, "error": wire.error_of(error)}))
+        self.send({"id": request_id, "error": wire.error_of(error)})
 
 
 class _Library:
@@ -106,6 +111,7 @@ class _Module:
             while message := channel.read():
                 request = wire.unpack(message)
                 answer(channel, request["id"], self._plugin.call, request["method"], request["payload"], self._progress)
+                del request, message  # freed now, while nobody waits for it
         self._plugin.close()
 
 
@@ -113,7 +119,7 @@ def answer(channel: Channel, request_id: int, outcome: Callable[..., Any], *args
     """Reply with what `outcome(*args)` returns or raises."""
     try:
         result = outcome(*args)
-        channel.write(wire.pack({"id": request_id, "result": result}))
+        channel.send({"id": request_id, "result": result})
     except REPORTED as error:
         channel.fail(request_id, error)
     except wire.Unsendable as error:

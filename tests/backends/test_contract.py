@@ -186,7 +186,12 @@ def test_bad_handshakes(host, mode, error, message):
 
 @pytest.mark.parametrize(
     ("lie", "kind", "message"),
-    [("cut short", "crashed", "status 9"), ("error", "raised", "grader offline"), ("sleep", "timeout", "0.5 s")],
+    [
+        ("cut short", "crashed", "status 9"),
+        ("error", "raised", "grader offline"),
+        ("sleep", "timeout", "0.5 s"),
+        ("trickle", "timeout", "0.5 s"),
+    ],
 )
 def test_what_is_a_fault_and_no_breach(host, lie, kind, message):
     scores = liar(host, on_fault="skip", timeout=0.5).score({"completion": ["a", lie]})

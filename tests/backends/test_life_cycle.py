@@ -80,6 +80,14 @@ def test_a_worker_takes_its_family_with_it(host, family, tmp_path, mood):
     assert not any(map(alive, pids_in(tmp_path)))
 
 
+def test_a_command_takes_its_family_with_it(host, tmp_path):
+    start = f"(setsid sleep 1000 & echo $! > {tmp_path}/pids); exec {sys.executable} {PLUGINS}/liar.py whole"
+    host.load(command=["sh", "-c", start])
+    assert alive(*pids_in(tmp_path))
+    host.close()
+    assert not alive(*pids_in(tmp_path))
+
+
 @pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGTERM, signal.SIGINT])
 def test_nothing_outlives_a_killed_host(family, tmp_path, ending):
     source = """

@@ -57,6 +57,11 @@ while True:
     if "truncated" in completions or "cut short" in completions:
         say(frame(body)[:-2])
         os._exit(0 if "truncated" in completions else 9)
+    if "trickle" in completions:
+        say((10**6).to_bytes(4))
+        while True:
+            say(b"\x81")
+            time.sleep(0.005)
     if "segfault" in completions:
         os.kill(os.getpid(), 11)
     if "sleep" in completions:
