@@ -84,11 +84,12 @@ static inline bool within_by_digits(rh_row *row, const number *x, const number *
     return sign_of_sum(columns, count) != sign;
 }
 
+static inline bool is_small(const number *x) { return x->top.digits <= WORD_DIGITS && x->bottom.digits <= WORD_DIGITS; }
+
 /* Whether x and y differ by `tolerance` at most. Both must have a value. */
 static inline bool within(rh_row *row, const number *x, const number *y, const decimal *tolerance) {
     bool alike = x->top.exponent == y->top.exponent && x->bottom.exponent == y->bottom.exponent &&
-                 x->bottom.word == y->bottom.word && x->top.digits <= WORD_DIGITS && y->top.digits <= WORD_DIGITS &&
-                 x->bottom.digits <= WORD_DIGITS && y->bottom.digits <= WORD_DIGITS;
+                 x->bottom.word == y->bottom.word && is_small(x) && is_small(y);
     if (!alike || tolerance->word) return within_by_digits(row, x, y, tolerance);
     return x->top.word == y->top.word && (x->negative == y->negative || x->top.word == 0);
 }
