@@ -7,7 +7,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from rewardhost.errors import PluginContract, PluginFault, SchemaMismatch, show, suggest
+from rewardhost.errors import PluginContract, PluginFault, SchemaMismatch, show
 from rewardhost.pipeline import CompiledStep, MissingColumn, Pipeline
 from rewardhost.pipeline.table import spread, take
 from rewardhost.scores import Fault, Scores
@@ -188,7 +188,7 @@ class Batches:
         try:
             yield
         except MissingColumn as missing:
-            raise DataError(self._missing(rows, missing.column)) from None
+            raise self._missing(rows, missing.column) from None
         except PluginContract as breach:
             if breach.row is None:
                 raise
@@ -202,22 +202,15 @@ class Batches:
             )
             raise DataError(f"{file.name}: {told}") from None
 
-    def _missing(self, rows: Rows, name: str) -> str:
+    def _missing(self, rows: Rows, name: str) -> DataError:
         steps = self._pipeline.steps
         readers = [step for step in steps if name in step.reads]
         # Of several steps that read this name, the one to blame is one whose source has no value.
         readers.sort(key=lambda step: any(self.columns.find(rows, step.reads[name].source) or ()))
         source = readers[0].reads[name].source if readers else name
-        have = self.columns.listed(rows)
-        reader = f", which step {readers[0].name!r} reads" if readers else ""
-        lines = [
-            f"{self.file.name} has no column {source!r}{suggest(source, have)}{reader}.",
-            f"Its columns, up to {self.file.unit} {rows.places[-1]}: {', '.join(have)}",
-            f"Name the right one with --column {shlex.quote(f'{name}={_guess(name, have)}')}",
-        ]
-        if self.file.format in ("csv", "tsv") and (len(have) == 1 or f"column {len(have)}" in have):
-            lines.append("If the header is not the first line, remove the title or the comment above it.")
-        return "\n".join(lines)
+        mapping = shlex.quote(f"{name}={_guess(name, self.columns.listed(rows))}")
+        reader = f"step {readers[0].name!r}" if readers else "a step's gate"
+        return self.columns.missing(rows, source, reader, f"Name the right one with --column {mapping}")
 
 
 def _blank_fault(row: int, source: str, step: str | None) -> Fault:

@@ -10,7 +10,7 @@ from rewardhost.errors import show, suggest
 from rewardhost.pipeline.plan import prefixes
 
 from .readers import DataFile
-from .rows import DataError, Row, Rows, encode, verbatim
+from .rows import DataError, Row, Rows, encode, exactly
 
 _TRUTHS = {"true": True, "false": False, "yes": True, "no": False, "1": True, "0": False, "1.0": True, "0.0": False}
 _Path = Sequence[str]
@@ -58,8 +58,19 @@ class Columns:
         return values
 
     def require(self, rows: Rows, source: str, option: str) -> None:
-        if source not in (have := self.listed(rows)) and not any(v is not None for v in self.find(rows, source) or ()):
-            raise DataError(f"{self.file.name} has no column {source!r} for {option}{suggest(source, have)}: {have}")
+        if source not in self.listed(rows) and all(value is None for value in self.find(rows, source) or ()):
+            raise self.missing(rows, source, option)
+
+    def missing(self, rows: Rows, source: str, reader: str, *advice: str) -> DataError:
+        file, have = self.file, self.listed(rows)
+        lines = [
+            f"{file.name} has no column {source!r}{suggest(source, have)}, which {reader} reads.",
+            f"Its columns, up to {file.unit} {rows.places[-1]}: {', '.join(have)}",
+            *advice,
+        ]
+        if file.format in ("csv", "tsv") and (len(have) == 1 or any(name.startswith("column ") for name in have)):
+            lines.append("The first line is taken for the header. If it is a title, remove it.")
+        return DataError("\n".join(lines))
 
     def listed(self, rows: Rows) -> list[str]:
         """The columns, with the paths into nested ones, for a message."""
@@ -121,7 +132,7 @@ class Columns:
             values += _dealt(row, paths, number) if number else [row]
             if rows.lines is not None:
                 line = rows.lines[index]
-                lines += map(encode, _dealt(verbatim(line), paths, number)) if number else [line]
+                lines += map(encode, _dealt(exactly(line), paths, number)) if number else [line]
         return Rows(places, values, None if rows.lines is None else lines, sum(map(len, lines)) or rows.size)
 
 
@@ -161,17 +172,15 @@ def _has_length(value: Any, number: int) -> bool:
 def _dealt(row: Row, paths: Sequence[_Path], number: int) -> list[Row]:
     rows = [row] * number
     for path in paths:
-        rows = [{**row, path[0]: item} for row, item in zip(rows, _each(rows[0][path[0]], path[1:]), strict=True)]
+        rows = [_picked(row, path, index) for index, row in enumerate(rows)]
     return rows
 
 
-def _each(value: Any, path: _Path) -> list[Any]:
-    """A copy of `value` for each item of the list at `path`, with that item in the list's place."""
-    if isinstance(value, msgspec.Raw):
-        value = verbatim(bytes(value), deep=True)
+def _picked(value: Any, path: _Path, index: int) -> Any:
+    """A copy of `value`, with one item in place of the list at `path`."""
     if not path:
-        return list(value)
-    if isinstance(value, list):
-        at = int(path[0])
-        return [[*value[:at], item, *value[at + 1 :]] for item in _each(value[at], path[1:])]
-    return [{**value, path[0]: item} for item in _each(value[path[0]], path[1:])]
+        return value[index]
+    key = int(path[0]) if isinstance(value, list) else path[0]
+    copy = value.copy()
+    copy[key] = _picked(value[key], path[1:], index)
+    return copy

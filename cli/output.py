@@ -15,7 +15,7 @@ from rewardhost.errors import ConfigError
 from rewardhost.scores import Fault, Scores
 
 from .readers import format_of
-from .rows import Row, Rows, encode, encode_each, verbatim
+from .rows import Row, Rows, encode, encode_each, members
 
 Write = Callable[[bytes], object]
 
@@ -28,7 +28,7 @@ def render(rows: Rows, scores: Scores, names: set[str]) -> bytes:
     lines = rows.lines
     if taken := names & results.keys():
         moved = _free_names(taken, names | results.keys())
-        values = rows.values if lines is None else map(verbatim, lines)
+        values = rows.values if lines is None else map(members, lines)
         lines = encode_each({moved.get(name, name): value for name, value in row.items()} for row in values)
     elif lines is None:
         lines = encode_each(rows.values)
@@ -142,6 +142,8 @@ def whole_file(path: str) -> Iterator[IO[bytes]]:
                     os.fchmod(descriptor, stat.S_IMODE(os.stat(path).st_mode))
                 yield file
                 file.flush()
+                if os.path.exists(path):  # or a power cut could leave neither the old file nor the new
+                    os.fsync(descriptor)
                 if not os.fstat(descriptor).st_nlink:
                     os.link(f"/proc/self/fd/{descriptor}", partial, dst_dir_fd=at)
             os.replace(partial, name, src_dir_fd=at, dst_dir_fd=at)

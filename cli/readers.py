@@ -21,7 +21,7 @@ import msgspec
 
 from rewardhost.errors import show
 
-from .rows import DataError, Row, Rows, encode, verbatim
+from .rows import DataError, Row, Rows, encode, exactly
 
 LONGEST_ROW = 64 << 20
 _PIECE = 1 << 18
@@ -91,7 +91,7 @@ def _read_text(stream: io.BufferedIOBase, format: str) -> Iterator[Rows]:
     pieces = chain([first], iter(lambda: stream.read(_PIECE), b""))
     whole_lines = (piece + stream.readline(LONGEST_ROW) for piece in pieces)
     if format in ("csv", "tsv"):
-        return _read_table(whole_lines, "\t" if format == "tsv" else None)
+        return _read_table(whole_lines, "\t" if format == "tsv" else ",")
     return _read_array(pieces) if re.match(rb"\s*\[", first) else _read_lines(whole_lines)
 
 
@@ -132,7 +132,7 @@ def _parse_line(line: bytes, number: int) -> tuple[Row, bytes]:
     except (ValueError, RecursionError):
         text = "".join(_texts([line], number))
     try:
-        return _object(json.loads(text), number), encode(verbatim(line))
+        return _object(json.loads(text), number), encode(exactly(line))
     except json.JSONDecodeError as error:
         problem = f"{_syntax(error)}. JSON Lines has one whole object on each line"
         if number == 1 and not text.lstrip().startswith("{"):
@@ -182,7 +182,7 @@ def _read_array(pieces: Iterator[bytes]) -> Iterator[Rows]:
                 parts = window[at:end].split("\n")
                 line = "".join(map(str.strip, parts)).encode()
                 rows.values.append(_object(value, number))
-                lines.append(encode(verbatim(line)) if constants else line)
+                lines.append(encode(exactly(line)) if constants else line)
                 places.append(number)
                 constants.clear()
                 rows.size += end - at
@@ -231,8 +231,8 @@ def _table_lines(pieces: Iterator[bytes]) -> Iterator[list[str]]:
         yield lines
 
 
-def _read_table(pieces: Iterator[bytes], delimiter: str | None) -> Iterator[Rows]:
-    """Every cell stays text."""
+def _read_table(pieces: Iterator[bytes], usual: str) -> Iterator[Rows]:
+    """Every cell stays text. Only the header is sniffed: a model's output would mislead the guess."""
     lines = chain.from_iterable(_table_lines(pieces))
     top = []
     for line in lines:
@@ -241,10 +241,12 @@ def _read_table(pieces: Iterator[bytes], delimiter: str | None) -> Iterator[Rows
             break
     else:
         return
+    sniffer = csv.Sniffer()
+    sniffer.preferred = [usual, *sniffer.preferred]
     try:
-        dialect = csv.Sniffer().sniff(top[-1][:1000], delimiter or ",;\t|")
+        dialect = sniffer.sniff(top[-1][:1000], ",;\t|")
     except csv.Error:
-        dialect = csv.excel_tab if delimiter else csv.excel
+        dialect = csv.excel if usual == "," else csv.excel_tab
     csv.field_size_limit(LONGEST_ROW)
     reader = csv.reader(
         chain(top[-1:], lines), delimiter=dialect.delimiter, skipinitialspace=dialect.skipinitialspace, strict=True
@@ -284,6 +286,6 @@ def _column_names(header: list[str], number: int) -> list[str]:
 
 def _uneven(header: list[str], header_line: int, cells: int) -> str:
     problem = f"this row has {cells} cells, but the header has {len(header)}"
-    if len(header) == 1:
-        return f"{problem}. If line {header_line}, {show(header[0])}, is a title or a comment, remove it"
+    if sum(map(bool, header)) == 1:
+        return f"{problem}. If line {header_line}, {header[0][:40]!r}, is a title or a comment, remove it"
     return f"{problem}. Quote a cell that holds a separator or a line break, and leave no cell out"

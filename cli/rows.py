@@ -3,7 +3,9 @@
 import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from itertools import chain
+from operator import itemgetter
 from typing import Any
 
 import msgspec
@@ -51,7 +53,10 @@ class Rows:
         return joined
 
     def column(self, name: str) -> list[Any]:
-        return [row.get(name) for row in self.values]
+        try:
+            return list(map(itemgetter(name), self.values))
+        except KeyError:
+            return [row.get(name) for row in self.values]
 
 
 _encoder = msgspec.json.Encoder(decimal_format="number", enc_hook=str)
@@ -67,8 +72,6 @@ def encode(value: Any) -> bytes:
         if isinstance(value, list | tuple):
             return b"[%b]" % b",".join(map(encode, value))
         if isinstance(value, int):  # more digits than `str` will write
-            from decimal import Decimal
-
             return encode(Decimal(value))
         return json.dumps(str(value)).encode()
 
@@ -81,16 +84,19 @@ def encode_each(values: Iterable[Any]) -> list[bytes]:
         return list(map(encode, values))
 
 
-_exact = json.JSONDecoder(parse_float=msgspec.Raw, parse_int=msgspec.Raw).decode
+_deep = json.JSONDecoder(parse_float=msgspec.Raw, parse_int=msgspec.Raw).decode
 _shallow = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
-def verbatim(line: bytes, deep: bool = False) -> Row:
-    """A row to be changed and encoded again, whose numbers keep their spelling. Only `deep` opens its values."""
-    if not deep:
-        try:
-            return _shallow(line)
-        except ValueError:
-            pass
-    row: Row = _exact(line.decode())
+def exactly(line: bytes) -> Row:
+    """A row to be changed and encoded again. Its numbers keep their spelling."""
+    row: Row = _deep(line.decode())
     return row
+
+
+def members(line: bytes) -> Row:
+    """The same, but faster, where only the names are to change."""
+    try:
+        return _shallow(line)
+    except ValueError:
+        return exactly(line)

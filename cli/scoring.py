@@ -61,6 +61,7 @@ def score_file(request: Request) -> bool:
         summary = Summary([step.name for step in pipeline.steps], file.unit, request.threshold)
         advance = stack.enter_context(_progress(batches))
         gc.freeze()  # or each collection would look at every imported module again
+        gc.set_threshold(50_000)  # rows have no cycles, and are gone before a collection is due
         for index, rows in enumerate(batches):
             for option, source in (("--group-by", request.group_by), ("--label", request.label)):
                 if source and not index:

@@ -1,11 +1,13 @@
 """Text for people. Everything is printed through `say`, so that a model's output cannot steer the terminal."""
 
+import atexit
 import json
 import logging
 import os
 import sys
 import traceback
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import Any, TextIO
 
 from rewardhost.errors import RewardHostError, printable
@@ -58,16 +60,22 @@ def tail(text: str, width: int) -> str:
 def make_way_for_plugins() -> TextIO:
     """Sends whatever plugins print to stderr from now on. Returns the real stdout, which is left to results."""
     results = open(os.dup(1), "w", encoding=sys.stdout.encoding)  # noqa: SIM115
+    atexit.register(_close_quietly, results)
     os.dup2(2, 1)
     logging.getLogger("rewardhost.plugin").addHandler(_AboveTheBar())
     return results
+
+
+def _close_quietly(file: TextIO) -> None:
+    with suppress(OSError):  # its reader has gone, which was already dealt with
+        file.close()
 
 
 class _AboveTheBar(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         from tqdm import tqdm
 
-        with tqdm.external_write_mode(sys.stderr, nolock=True):
+        with suppress(OSError), tqdm.external_write_mode(sys.stderr, nolock=True):
             say(f"{record.name.removeprefix('rewardhost.plugin.')}: {record.getMessage()}", sys.stderr)
 
 

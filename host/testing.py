@@ -61,7 +61,7 @@ class Finding:
 
     def __str__(self) -> str:
         others = f" (and {self.others} more)" if self.others else ""
-        message = self.message.replace("\n", "\n    ")
+        message = "\n    ".join(line if len(line) <= 200 else f"{line[:200]}..." for line in self.message.split("\n"))
         return f"{self.kind} on {self.backend}, {self.case}{others}:\n    {message}"
 
 
@@ -206,7 +206,7 @@ class _Check:
         """Rows that fail in the same way make one finding."""
         findings = self.report.findings
         for index, old in enumerate(findings):
-            if (old.kind, old.backend, old.message) == (kind, backend, message):
+            if (old.kind, old.backend, _cause(old.message)) == (kind, backend, _cause(message)):
                 findings[index] = Finding(kind, backend, old.case, message, old.others + others + 1)
                 return
         findings.append(Finding(kind, backend, case, message, others))
@@ -299,6 +299,12 @@ class _Check:
             self.report.microseconds[handle.backend] = spent / rows * 1e6
             if spent > 0.02:
                 break
+
+
+def _cause(message: str) -> str:
+    """A traceback without its exception's text, which often quotes the row."""
+    frames, _, exception = message.rpartition("\n")
+    return frames + exception.partition(":")[0] if message.startswith("Traceback") else message
 
 
 def _outcomes(scores: Scores) -> list[float | str | None]:

@@ -35,6 +35,11 @@ def test_an_exception_is_reported_once_with_its_row_and_traceback(per_row):
         assert_sound(plugin)
 
 
+def test_one_cause_is_one_finding_whatever_text_it_quotes(per_row):
+    [finding] = check_plugin(per_row("return float(completion[:5])"), {"completion": ["4"], "answer": ["4"]}).findings
+    assert "ValueError" in finding.message and finding.others == 7
+
+
 def test_refusing_a_row_or_raising_on_an_awkward_gold_answer_is_sound(per_row):
     plugin = per_row("if not completion: raise BadInput('nothing to judge')", "return float(int(answer) == 4)")
     assert check_plugin(plugin).findings == []

@@ -6,6 +6,7 @@ import decimal
 import gzip
 import io
 import json
+import sys
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -127,6 +128,7 @@ def test_every_fault_of_a_row_is_written():
         ("a.csv", 'a, b\n007, "1,200"'),
         ("a.CSV", "a;b\n007;1,200\na;b\n"),
         ("a.tsv", "a\tb\n007\t1,200\n"),
+        ("a.tsv", "a;b\n007;1,200\n"),
         ("a.csv.gz", gzip.compress(b"a;b\n007;1,200\n")),
         ("a.jsonl", '\ufeff\n{"a": "007", "b": "1,200"} \r\n\r\n'),
         ("a.json", '\ufeff [\r\n{"a": "007",\r\n "b": "1,200"}\r\n]\r\n'),
@@ -151,7 +153,8 @@ def test_files_as_people_save_them(read, name, content):
         ("a.json", '[{"a": 1},\n{"a": 2}', "line 2: this is not JSON"),
         ("a.json", '[{"a": 1}]\n[{"a": 2}]', "goes on after"),
         ("a.json", "[1]", "line 1: a row should be a JSON object"),
-        ("a.csv", "My results\na,b\n1,2\n", "If line 1, 'My results' .* is a title"),
+        ("a.csv", "My results\na,b\n1,2\n", "If line 1, 'My results', is a title"),
+        ("a.csv", "sep=,\na,b,c\n1,2,3\n", "If line 1, 'sep=', is a title"),
         ("a.csv", 'a,b\n"x\ny",2\n1,2,3\n', "line 4: this row has 3 cells"),
         ("a.csv", 'a,b\n1,2\n"open,2\n3,4\n', "line 3: this row's quotes do not pair up"),
         ("a.csv", "a,a\n1,2\n", "'a' 2 times"),
@@ -193,3 +196,10 @@ def test_parquet_values_arrive_as_they_were_meant(read):
         '"id":9223372036854775807,"loss":null,'
     )
     assert strictly(second) == {**dict.fromkeys(columns), "reward": 1.0, "fault": None}
+
+
+def test_without_pyarrow_the_error_says_how_to_install_it(read, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pyarrow", None)
+    monkeypatch.delitem(sys.modules, "rewardhost.cli.parquet", raising=False)
+    with pytest.raises(DataError, match=r'pip install "\.\[tables\]"'):
+        read("a.parquet", "")

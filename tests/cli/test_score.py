@@ -39,7 +39,7 @@ def test_the_summary_for_people(run):
 
 
 def test_the_summary_has_the_total_and_each_step(run, write, plugin):
-    plugin("return None if not completion else 1 / (len(completion) - 7) * 0 + 1")
+    plugin("if len(completion) == 7: raise ZeroDivisionError", "return 1 if completion else None")
     write(
         "run.toml",
         """
@@ -90,14 +90,14 @@ def test_a_list_of_completions_becomes_a_row_for_each(run, write):
     write(
         "rows.jsonl",
         """\
-        {"out": {"texts": ["4", "5"], "t": 0.70}, "answer": "4", "ok": [true, true], "tags": ["a", "b"]}
-        {"out": {"texts": [[{"role": "assistant", "content": "6"}]]}, "answer": "6", "ok": [1]}
-        {"out": {"texts": "7"}, "answer": "8", "ok": "no"}
+        {"out": {"texts": ["4", "5"], "t": 0.70, "ok": [true, true]}, "answer": "4", "tags": ["a", "b"]}
+        {"out": {"texts": [[{"role": "assistant", "content": "6"}]], "ok": [1]}, "answer": "6"}
+        {"out": {"texts": "7", "ok": "no"}, "answer": "8"}
         """,
     )
-    done = run("score rows.jsonl", EXACT, "--column completion=out.texts --label ok -o -")
+    done = run("score rows.jsonl", EXACT, "--column completion=out.texts --label out.ok -o -")
     assert done.rewards == [1, 0, 1, 0]
-    assert '{"out":{"texts":"5","t":0.70},"answer":"4","ok":true,"tags":["a", "b"],' in done.out
+    assert '{"out":{"texts":"5","t":0.70,"ok":true},"answer":"4","tags":["a","b"],' in done.out
     assert "3 of 4 (75.0%) agree" in done.err
 
 
@@ -106,6 +106,11 @@ def test_headers_may_differ_in_case_and_spaces(run, write):
     done = run("score rows.csv", EXACT, "--column answer=gold_answer -o -")
     assert done.rewards == [1, 0]
     assert list(done.rows[0])[:2] == ["COMPLETION ", "Gold Answer"]
+
+
+def test_a_title_that_a_spreadsheet_padded_is_named_as_the_cause(run, write):
+    write("rows.csv", "Results,\ncompletion,answer\n4,4\n")
+    assert "If it is a title, remove it" in run("score rows.csv", EXACT, status=2).err
 
 
 def test_a_table_gives_a_plugin_the_types_that_it_asks_for(run, write, plugin):
