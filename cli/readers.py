@@ -36,6 +36,8 @@ class DataFile:
     """An open file, or `-` for standard input. Iterate over it once."""
 
     def __init__(self, path: str, format: str | None = None) -> None:
+        if format is None and path.lower().endswith((".xlsx", ".xls", ".ods")):
+            raise DataError(f"{path} is a spreadsheet; save it as CSV in UTF-8")
         self.name = "standard input" if path == "-" else path
         self.format = format or format_of(path)
         self.unit = "row" if self.format == "parquet" else "line"

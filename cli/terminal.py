@@ -76,7 +76,7 @@ class _AboveTheBar(logging.Handler):
         from tqdm import tqdm
 
         with suppress(OSError), tqdm.external_write_mode(sys.stderr, nolock=True):
-            say(f"{record.name.removeprefix('rewardhost.plugin.')}: {record.getMessage()}", sys.stderr)
+            say(f"{record.name.removeprefix('rewardhost.plugin.')}: {self.format(record)}", sys.stderr)
 
 
 def explain(error: Exception) -> str:

@@ -160,6 +160,7 @@ def test_files_as_people_save_them(read, name, content):
         ("a.csv", "a,a\n1,2\n", "'a' 2 times"),
         ("a.csv", b"a,b\n1,2\ncaf\xe9,2\n", "line 3: this is not UTF-8"),
         ("a.jsonl.gz", gzip.compress(b'{"a": 1}\n')[:-9], "ended before"),
+        ("a.xlsx", "PK", "save it as CSV"),
         ("a.parquet", "a,b\n", "cannot be read as Parquet"),
     ],
     ids=lambda value: ascii(value)[:30],
