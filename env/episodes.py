@@ -1,7 +1,7 @@
 """What goes into an environment, and what comes out."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Literal
 
 from rewardhost.errors import Fatal
@@ -35,17 +35,26 @@ class StepResult:
     """`turn`, `nonce`, the scorer's further columns, and `faults` if there were any."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class EpisodeState:
     """An episode as `TextEnv.respond` sees it."""
 
     id: str
-    prompt: Text
-    columns: Mapping[str, Any]
     history: tuple[tuple[Text, Text], ...]
     """Each earlier turn's action, and the observation that followed it."""
     info: Mapping[str, Any]
     """This turn's `StepResult.info`, with the scorer's columns. For chance, use its `nonce`."""
+    _names: tuple[str, ...]
+    _values: tuple[Any, ...]
+
+    @property
+    def prompt(self) -> Any:
+        return self._values[0]
+
+    @property
+    def columns(self) -> dict[str, Any]:
+        """The episode's own, as `reset` was given them."""
+        return dict(zip(self._names[1:], self._values[1:], strict=True))
 
     @property
     def turn(self) -> int:
@@ -60,7 +69,8 @@ class Reply:
     observation: Text
     done: bool = False
     """The task is finished, for better or worse."""
-    info: Mapping[str, Any] = field(default_factory=dict)
+    info: Mapping[str, Any] | None = None
+    """Added to `StepResult.info`."""
 
 
 Refusal = Literal["not open", "finished", "repeated"]

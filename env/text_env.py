@@ -13,7 +13,7 @@ from rewardhost.scores import Scorer, Scores
 
 from .episodes import Episode, EpisodeError, EpisodeState, EpisodeStep, Reply, StepResult, Text
 from .ids import fresh_ids
-from .splitmix import GAMMA, SplitMix64, mix
+from .splitmix import SplitMix64, outputs
 
 
 @dataclass(slots=True)
@@ -123,13 +123,13 @@ class TextEnv:
     def _score(self, episodes: list[_Stored], actions: list[Text]) -> Scores:
         if self.scorer is None:
             return Scores([None] * len(actions))
-        layouts = dict.fromkeys([episode.names for episode in episodes])
-        if len(layouts) == 1:
+        layouts = [episode.names for episode in episodes]
+        if layouts.count(layouts[0]) == len(layouts):
             rows = [episode.values for episode in episodes]
-            batch = {name: [row[index] for row in rows] for index, name in enumerate(episodes[0].names)}
+            batch = {name: [row[index] for row in rows] for index, name in enumerate(layouts[0])}
         else:
             tables = [dict(zip(episode.names, episode.values, strict=True)) for episode in episodes]
-            batch = {name: [table.get(name) for table in tables] for names in layouts for name in names}
+            batch = {name: [table.get(name) for table in tables] for names in dict.fromkeys(layouts) for name in names}
         batch["completion"] = actions
         scores = self.scorer.score(batch)
         if len(scores.rewards) != len(actions):
@@ -141,7 +141,7 @@ class TextEnv:
     ) -> list[StepResult]:
         limit = self.max_turns
         turns = [len(episode.history) + 1 for episode in episodes]
-        nonces = mix([episode.seed + turn * GAMMA for episode, turn in zip(episodes, turns, strict=True)])
+        nonces = outputs([episode.seed for episode in episodes], turns)
         infos: list[dict[str, Any]] = [{"turn": t, "nonce": n} for t, n in zip(turns, nonces, strict=True)]
         for name, values in scores.columns.items():
             for info, value in zip(infos, values, strict=True):
@@ -155,14 +155,19 @@ class TextEnv:
         prompts, done = [episode.values[0] for episode in episodes], [turn >= limit for turn in turns]
         results = list(map(StepResult, ids, prompts, scores.rewards, done, repeat(False), infos))
         if getattr(self.respond, "__func__", None) is not TextEnv.respond:
-            for episode, action, result in zip(episodes, actions, results, strict=True):
-                columns = dict(zip(episode.names, episode.values, strict=True))
-                state = EpisodeState(result.episode_id, columns.pop("prompt"), columns, episode.history, result.info)
-                reply = self.respond(state, action, result.reward)
-                if not isinstance(reply, Reply):
-                    raise TypeError(f"respond should return a Reply, not {show(reply)}")
-                result.observation = reply.observation
-                result.truncated = result.done and not reply.done
-                result.done = result.done or bool(reply.done)
-                result.info = {**result.info, **reply.info}
+            self._respond_to_each(episodes, actions, results)
         return results
+
+    def _respond_to_each(self, episodes: list[_Stored], actions: list[Text], results: list[StepResult]) -> None:
+        for episode, action, result in zip(episodes, actions, results, strict=True):
+            state = EpisodeState(result.episode_id, episode.history, result.info, episode.names, episode.values)
+            reply = self.respond(state, action, result.reward)
+            if not isinstance(reply, Reply):
+                raise TypeError(f"respond should return a Reply, not {show(reply)}")
+            result.observation = reply.observation
+            if reply.done:
+                result.done = True
+            else:
+                result.truncated = result.done
+            if reply.info:
+                result.info.update(reply.info)

@@ -78,7 +78,7 @@ class Step:
         columns: Where the plugin's columns come from, if not from those of the same name.
         when: Run only where this column is true or non-zero, or where these columns have one of these values.
         unless: Run only where this column is `None`.
-        load_options: As for `PluginHost.load`.
+        load_options: As for `PluginHost.load`. Fields of `StepMeta` may be given here too.
     """
 
     def __init__(
@@ -99,7 +99,7 @@ class Step:
         wiring = {"plugin": _spelled(plugin), "weight": weight, "columns": columns or {}, "when": when}
         problems: list[str] = []
         where = f"step {about['name']!r}: "
-        table = parse(_StepTable, {**load_options, **about, **wiring, "unless": unless}, problems, where)
+        table = parse(_StepTable, {**about, **load_options, **wiring, "unless": unless}, problems, where)
         if table is None:
             raise ConfigError(listed(problems))
         self.meta = StepMeta(**{key: getattr(table, key) for key in StepMeta.model_fields})

@@ -38,9 +38,11 @@ _APPEND = f"INSERT INTO effects VALUES (NULL, ?1, ?2, ?3, {_TALLY} + ?1 + ?2 + ?
 _SURVEY = f"""
     SELECT count(*), max(stop - start), max(stop),
         coalesce(sum(step + start + stop), 0) = {_TALLY} AND coalesce(max(id), 0) = count(*)
+        AND total(typeof(step) = 'integer' AND typeof(start) = 'integer') = count(*)
     FROM effects INDEXED BY effects_by_row
 """
-_PAGE = 1 << 14  # larger pages write a batch a little faster, and a single row much slower
+# Larger pages write a batch a little faster, and a single row much slower. The disk is synced every 16 MB.
+_SIZES = "PRAGMA page_size = 32768; PRAGMA wal_autocheckpoint = 512"
 
 Packed = bytes | memoryview
 
@@ -122,7 +124,7 @@ class Journal:
         if write:
             # A write-ahead log needs memory shared by all who use the file, which a network disk cannot give.
             mode, sync = ("WAL", "NORMAL") if run_files.is_local(self.path) else ("DELETE", "FULL")
-            db.executescript(f"PRAGMA page_size = {_PAGE}; PRAGMA journal_mode = {mode}; PRAGMA synchronous = {sync};")
+            db.executescript(f"{_SIZES}; PRAGMA journal_mode = {mode}; PRAGMA synchronous = {sync};")
             if not tables:
                 db.executescript(_TABLES)
         if tables:

@@ -13,11 +13,12 @@ from rewardhost.scores import Fault, Scores
 from . import run_files
 from .effect import Effects, copy_rows, copy_scores
 from .errors import JournalError
+from .events import emit
 from .journal import Journal, Span, no_such_run, run_ids
 from .plan import head
 from .table import Columns
 from .total import Outcome, Term, combine
-from .trajectory import Trajectory, rebuild
+from .trajectory import ENVIRONMENT, POLICY, Trajectory, rebuild
 
 
 @dataclass(frozen=True)
@@ -124,11 +125,13 @@ def replay(run: str) -> Iterator[RecordedBatch] | Iterator[Trajectory]:
 
 def _trajectories(run: str) -> Iterator[Trajectory]:
     with Journal(run) as journal:
-        keys = sorted(span.key for step in (0, 1) for span in journal.spans(step, 0, journal.rows))
+        keys = sorted(span.key for caller in (POLICY, ENVIRONMENT) for span in journal.spans(caller, 0, journal.rows))
         if len(keys) != journal.effects:
             raise journal.damaged("some of its records are missing")
         effects = ([*map(wire.unpack, journal.read(key))] for key in keys)
-        trajectories = rebuild(_header(journal)["steps"][0], effects)
+        (step,) = _header(journal)["steps"]
+        trajectories = rebuild(step, effects)
+    emit("replayed", step["name"], len(trajectories))
     yield from trajectories
 
 
@@ -145,6 +148,7 @@ def _batches(run: str) -> Iterator[RecordedBatch]:
                 if sum(span.stop - span.start for span in spans) != whole.stop - whole.start:
                     raise journal.damaged(f"some records of step {term.name!r} are missing")
                 read, outcomes[term.name] = _joined(effects, spans, whole)
+                emit("replayed", term.name, whole.stop - whole.start)
                 for source, values in read.items():
                     if source in inputs and None in inputs[source]:
                         inputs[source] = [b if a is None else a for a, b in zip(inputs[source], values, strict=True)]

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from itertools import compress, repeat
+from operator import attrgetter
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
@@ -18,15 +20,13 @@ from .errors import JournalError
 from .events import emit
 from .schemas import check_inputs, check_outputs
 from .scoring import Pipeline
-from .trajectory import History, Trajectory, advance, begin
+from .trajectory import ENVIRONMENT, POLICY, RESULT_KEYS, History, Trajectory, advance, as_messages, begin
 
 if TYPE_CHECKING:
     from .journal import Journal
 
 Policy = Callable[[list[History]], Sequence[str]]
 """From the histories of the episodes that are still being played to a completion for each."""
-
-_POLICY, _ENVIRONMENT = 0, 1  # in the journal, they stand where a pipeline's steps do
 
 
 def rollout(
@@ -56,19 +56,24 @@ def rollout(
         tape = _Tape(journal if meta.journal else None, meta.name, {"prompts": openings, "columns": columns})
         playing = trajectories = begin(openings, columns)
         emit("started", meta.name, len(playing))
+        histories = [as_messages(opening) for opening in openings]
         while playing:
-            with tape.effect(_POLICY, len(playing)) as record:
-                actions = record["actions"] = _completions(policy([one.history for one in playing]), playing, meta)
-            with tape.effect(_ENVIRONMENT, len(playing)) as record:
+            with tape.effect(POLICY, len(playing)) as record:
+                actions = record["actions"] = _completions(policy(list(map(list, histories))), len(playing), meta)
+            with tape.effect(ENVIRONMENT, len(playing)) as record:
                 results = env.step(map(EpisodeStep, ids, actions))
                 if meta.output_schema:
                     _check_turn(meta.name, meta.output_schema, actions, results)
-                record["steps"] = [(r.observation, r.reward, r.done, r.truncated, r.info) for r in results]
-            advance(playing, actions, record["steps"], meta.name, meta.max_turns)
-            if faulted := sum("faults" in result.info for result in results):
+                record |= {key: list(map(attrgetter(key), results)) for key in RESULT_KEYS}
+            advance(playing, actions, record, meta.name, meta.max_turns)
+            if faulted := sum(["faults" in info for info in record["info"]]):
                 emit("faulted", meta.name, faulted, perf_counter() - began)
-            ids = [episode_id for episode_id, one in zip(ids, playing, strict=True) if not one.done]
-            playing = [one for one in playing if not one.done]
+            going_on = [not one.done for one in playing]
+            for history, action, result in compress(zip(histories, actions, results, strict=True), going_on):
+                history.append({"role": "assistant", "content": action})
+                history += as_messages(result.observation)
+            ids, playing = list(compress(ids, going_on)), list(compress(playing, going_on))
+            histories = list(compress(histories, going_on))
     if stopped := sum(one.stopped_by is not None for one in trajectories):
         emit("budget spent", meta.name, stopped, perf_counter() - began)
     emit("finished", meta.name, len(trajectories), perf_counter() - began)
@@ -111,12 +116,12 @@ def _check_turn(step: str, schema: Schema, actions: list[Any], results: list[Ste
     check_outputs(step, schema, outputs, [row for row, result in enumerate(results) if "faults" not in result.info])
 
 
-def _completions(returned: Any, playing: Sequence[Trajectory], meta: StepMeta) -> list[str]:
+def _completions(returned: Any, count: int, meta: StepMeta) -> list[str]:
     is_column = hasattr(returned, "__iter__") and not isinstance(returned, str | Mapping)
     actions = list(returned) if is_column else []
-    if len(actions) != len(playing) or not all(isinstance(action, str) for action in actions):
+    if len(actions) != count or not all(map(isinstance, actions, repeat(str))):
         raise SchemaMismatch(
-            f"step {meta.name!r}: the policy should return {len(playing)} strings, one for each history, "
+            f"step {meta.name!r}: the policy should return {count} strings, one for each history, "
             f"but returned {show(actions or returned)}"
         )
     return actions
@@ -161,4 +166,4 @@ class _Tape:
 
             turn, inputs = self._turn, pack(self._step, self._opening)
             self._journal.append(caller, turn, turn + 1, inputs, pack(self._step, results))
-            self._turn, self._opening = turn + caller, None
+            self._turn, self._opening = turn + (caller == ENVIRONMENT), None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import threading
 from collections.abc import Generator, Iterable, Mapping, Sequence
@@ -19,7 +20,7 @@ from . import config
 from .compiler import compile_steps
 from .config import Settings, Step
 from .errors import listed
-from .events import emit
+from .events import emit, log
 from .plan import CompiledStep, Plan
 from .schemas import check_inputs, check_outputs
 from .table import Columns, Rows, Table, spread, take
@@ -149,7 +150,7 @@ class Pipeline:
     def _describe(self, step: Step) -> Description:
         if step not in self._handles:
             # The policy is applied to the whole batch, after the last step.
-            options = step.options.model_dump(exclude_unset=True, exclude={"on_fault"})
+            options = {key: getattr(step.options, key) for key in step.options.model_fields_set - {"on_fault"}}
             place = step.meta.distribution if step.meta.journal else "local"
             self._handles[step] = self._host.load(step.plugin, distribution=place, on_fault="skip", **options)
         return self._handles[step].description
@@ -194,18 +195,22 @@ class Pipeline:
             return done.value  # type: ignore[no-any-return]
 
     def _work(self, batch: Batch) -> _Work:
-        plan = self.load()._plan
+        if self._closed or not self._loaded:
+            self.load()
+        plan = self._plan
         table = Table(plan, batch)
         if len(plan.steps) > 1:  # a first step finds its own problems before it scores
             table.check(thorough=False)
         page = self._recorder and self._recorder.page(table)
+        verbose = log.isEnabledFor(logging.INFO)
         try:
             for step, handle in zip(plan.steps, self._loaded, strict=True):
                 began = perf_counter()
                 rows, undecided = table.select(step)
                 effect = page.recall(step, rows, undecided) if page and step.meta.journal else None
                 todo = effect.todo if effect else rows
-                emit("started", step.name, len(todo))
+                if verbose:
+                    emit("started", step.name, len(todo))
                 scores = yield from _call(step, handle, table, todo)
                 if effect:
                     scores = effect.finish(scores)
@@ -214,11 +219,11 @@ class Pipeline:
                 table.add(step.name, Outcome(scores, undecided))
 
                 self.seconds[step.name] += (seconds := perf_counter() - began)
-                if len(todo) < len(rows):
-                    emit("replayed", step.name, len(rows) - len(todo), seconds)
-                if scores.faults:
-                    emit("faulted", step.name, len(scores.faults), seconds)
-                emit("finished", step.name, len(todo), seconds)
+                if verbose or scores.faults:
+                    for event, count in (("replayed", len(rows) - len(todo)), ("faulted", len(scores.faults))):
+                        if count:
+                            emit(event, step.name, count, seconds)
+                    emit("finished", step.name, len(todo), seconds)
         except BaseException:
             if page:
                 page.abandon()

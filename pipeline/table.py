@@ -92,8 +92,9 @@ class Table:
     def inputs(self, step: CompiledStep, rows: Rows) -> Columns:
         """What the plugin reads of these rows, under its own names."""
         columns = {name: take(values, rows) for name, values in self._data.items()} if step.reads_all else {}
+        at_hand = self._data if len(rows) == self.count and not self.plan.upstream[step.name] else {}
         for name, (source, column) in step.reads.items():
-            if (values := self.find(source, rows)) is not None:
+            if (values := at_hand.get(source) or self.find(source, rows)) is not None:
                 columns[name] = values
             elif not column.optional:
                 raise self._missing(step, name, source, "reads")

@@ -7,6 +7,9 @@ from typing import Any
 History = list[dict[str, Any]]
 """Chat messages: the environment speaks as `user`, and the policy as `assistant`."""
 
+POLICY, ENVIRONMENT = 0, 1  # in a rollout's journal, they stand where a pipeline's steps do
+RESULT_KEYS = ("observation", "reward", "done", "truncated", "info")
+
 
 @dataclass(slots=True)
 class Turn:
@@ -40,7 +43,7 @@ class Trajectory:
     @property
     def history(self) -> History:
         """The conversation so far. A finished one ends with the policy's last action."""
-        history = list(as_messages(self.prompt))
+        history = as_messages(self.prompt)
         for turn in self.turns:
             history.append({"role": "assistant", "content": turn.action})
             if turn is not self.turns[-1] or not self.done:
@@ -48,25 +51,27 @@ class Trajectory:
         return history
 
 
-def as_messages(observation: Any) -> Sequence[dict[str, Any]]:
+def as_messages(observation: Any) -> History:
     if isinstance(observation, str):
-        return ({"role": "user", "content": observation},)
+        return [{"role": "user", "content": observation}]
     return [dict(message) for message in observation]
 
 
 def begin(prompts: Sequence[Any], columns: Mapping[str, Sequence[Any]]) -> list[Trajectory]:
-    return [
-        Trajectory(prompt, {name: values[row] for name, values in columns.items()})
-        for row, prompt in enumerate(prompts)
-    ]
+    rows: list[dict[str, Any]] = [{} for _ in prompts]
+    for name, values in columns.items():
+        for row, value in zip(rows, values, strict=True):
+            row[name] = value
+    return list(map(Trajectory, prompts, rows))
 
 
 def advance(
-    playing: Sequence[Trajectory], actions: Sequence[str], results: Iterable[Sequence[Any]], step: str, budget: int
+    playing: Sequence[Trajectory], actions: Sequence[str], results: Mapping[str, list[Any]], step: str, budget: int
 ) -> None:
-    """Add a turn to each. A result is the environment's observation, reward, done, truncated and info."""
-    for trajectory, action, (observation, reward, done, truncated, info) in zip(playing, actions, results, strict=True):
-        trajectory.turns.append(Turn(action, observation, reward, info))
+    """Add a turn to each. `results` has a column for each of `RESULT_KEYS`."""
+    turns = map(Turn, actions, results["observation"], results["reward"], results["info"])
+    for trajectory, turn, done, truncated in zip(playing, turns, results["done"], results["truncated"], strict=True):
+        trajectory.turns.append(turn)
         if len(trajectory.turns) == budget and (truncated or not done):
             done, truncated, trajectory.stopped_by = True, True, step
         trajectory.done, trajectory.truncated = done, truncated
@@ -86,6 +91,6 @@ def rebuild(step: Mapping[str, Any], effects: Iterable[Sequence[Any]]) -> list[T
         elif "actions" in results:
             actions = results["actions"]
         else:
-            advance(playing, actions, results["steps"], step["name"], step["max_turns"])
+            advance(playing, actions, results, step["name"], step["max_turns"])
             playing = [trajectory for trajectory in playing if not trajectory.done]
     return trajectories

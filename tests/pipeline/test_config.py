@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from rewardhost import ConfigError, LoadError
+from rewardhost import ConfigError, LoadError, StepMeta
 from rewardhost.pipeline import Pipeline, Step
 
 STEP = '[[step]]\nname = "a"\nplugin = "builtin:exact_match"\n'
@@ -116,6 +116,10 @@ def test_missing_files_are_named(write, tmp_path):
 def test_python_settings_are_checked_alike(make, words):
     with pytest.raises(ConfigError, match=words):
         make()
+
+
+def test_a_keyword_wins_over_the_meta():
+    assert Step(StepMeta("a", max_turns=2), "x.py", journal=False).meta == StepMeta("a", max_turns=2, journal=False)
 
 
 def test_a_pipeline_imports_neither_sqlite_nor_the_environment():

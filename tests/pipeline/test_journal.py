@@ -127,10 +127,10 @@ def test_damage_anywhere_is_an_error_or_harmless():
     whole = path.read_bytes()
     chance = random.Random(0)
     used = [at for at, byte in enumerate(whole) if byte]
-    pages = {at // 2**14: [] for at in used}
+    pages = {at // 2**15: [] for at in used}
     for at in used:
-        pages[at // 2**14].append(at)
-    damaged = [whole[:size] for size in (50, 2**14, len(whole) - 2**14)]
+        pages[at // 2**15].append(at)
+    damaged = [whole[:size] for size in (50, 2**15, len(whole) - 2**15)]
     for at in (at for page in pages.values() for at in chance.sample(page, min(len(page), 100))):
         damaged.append(whole[:at] + bytes([whole[at] ^ 1 << chance.randrange(8)]) + whole[at + 1 :])
     noticed = 0
