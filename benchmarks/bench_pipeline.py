@@ -76,6 +76,7 @@ def gated(host: PluginHost) -> Iterator[Result]:
                 fresh=afresh(workload(kind, rows)),
                 check=operator.eq,
                 rows=rows,
+                at_most=1.2 if rows >= 1024 else None,
                 **effort(kind, rows),
             )
 

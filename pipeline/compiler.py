@@ -12,6 +12,7 @@ from rewardhost.schema import Column, Schema
 from .config import Settings, Step
 from .errors import CompileError, listed
 from .plan import CompiledStep, Plan, Read, head, prefixes
+from .secrecy import leaks
 
 _RESERVED = ("reward", "fault")  # the output of `rewardhost score` has these beside the steps' columns
 _REWARD = Column("float", nullable=True)
@@ -52,7 +53,7 @@ def compile_steps(
         compiler.add(step, describe if load_all or not (declared and step.named) else None)
     problems = [*compiler.problems, *compiler.edges(), *compiler.settings(settings)]
     if journaled:
-        problems += _leaks(compiler.steps, [compiler.in_data(column) for column in settings.may_store])
+        problems += leaks(compiler.steps, [compiler.in_data(column) for column in settings.may_store])
     if len(problems) == len(compiler.failures) == 1:
         failure = compiler.failures[0]
         if not isinstance(failure, PluginContract):
@@ -156,13 +157,14 @@ class _Compiler:
         who = f"step {step.meta.name!r} declares"
         if (reward := declared.pop("reward", _REWARD)).kind not in ("float", "any"):
             self.problems.append(f"{who} its reward as {reward}, but a reward is a float")
-        for name, column in declared.items() if described is not None else ():
-            assert described is not None
+        if described is None:
+            return Schema(declared)
+        for name, column in declared.items():
             if name not in described and not column.optional:
                 self.problems.append(f"{who} {name!r}{suggest(name, described)}, but its plugin adds {list(described)}")
             elif not _fits(described.get(name, column), column):
                 self.problems.append(f"{who} {name!r} as {column}, but its plugin adds it as {described[name]}")
-        return Schema({**(described or {}), **declared})
+        return Schema({**described, **declared})
 
     def edges(self) -> Iterator[str]:
         names = [step.name for step in self.steps]
@@ -243,39 +245,3 @@ class _Compiler:
         if all(step.description for step in self.steps):
             for name in self._columns.keys() - self._known:
                 yield f"column {name!r}{suggest(name, self._known)} is mapped, but the steps read {sorted(self._known)}"
-
-
-def _leaks(steps: Sequence[CompiledStep], may_store: Sequence[str]) -> Iterator[str]:
-    """The columns of a `journal = false` step that a journaled step would write to disk."""
-    names = {step.name for step in steps}
-
-    def allowed(column: str) -> bool:
-        # Listing a step's reward does not list the other columns that it adds.
-        return any(prefix in may_store for prefix in prefixes(column) if prefix == column or prefix not in names)
-
-    for private in (step for step in steps if not step.meta.journal):
-        secrets = [read.source for read in private.reads.values()]
-        for step in (step for step in steps if step.meta.journal):
-            shared = [source for source in step.sources if head(source) == private.name]
-            for source in step.sources:
-                if private.reads_all and head(source) not in names:
-                    shared.append(source)
-                shared += [max(source, secret, key=len) for secret in secrets if _overlap(source, secret, names)]
-            if step.reads_all:
-                shared += [secret for secret in secrets if head(secret) not in names]
-            if step.reads_all and private.reads_all:
-                yield (
-                    f"step {step.name!r} would journal every column, and step {private.name!r}, which has "
-                    "journal = false, reads every column; have one of the plugins name the columns that it reads"
-                )
-            elif leaked := [column for column in dict.fromkeys(shared) if not allowed(column)]:
-                yield (
-                    f"step {step.name!r} would journal {leaked}, which step {private.name!r} reads or adds with "
-                    f"journal = false; turn off the journal of {step.name!r} too, or list them in may_store"
-                )
-
-
-def _overlap(one: str, other: str, steps: set[str]) -> bool:
-    """Whether two paths are the same, or one leads into the other. A step's reward holds no other column."""
-    short, long = sorted((one, other), key=len)
-    return short == long or (short in prefixes(long) and short not in steps)

@@ -23,7 +23,7 @@ class Gate(NamedTuple):
 def gates_of(when: When | None, unless: str | None) -> list[Gate]:
     gates = []
     if isinstance(when, str):
-        gates.append(Gate(when, _is_true, "true, false or a number", ("str", "plain_str", "texts", "list", "dict")))
+        gates.append(Gate(when, is_true, "true, false or a number", ("str", "plain_str", "texts", "list", "dict")))
     elif when:
         wants = "a text, a number, true or false"
         gates += [Gate(source, _one_of(patterns), wants, ("list", "dict")) for source, patterns in when.items()]
@@ -51,7 +51,7 @@ def _number(value: Any) -> Any:
     return None if _is_none(value) else value
 
 
-def _is_true(value: Any) -> bool:
+def is_true(value: Any) -> bool:
     if type(value) is float:
         return value != 0 and value == value
     return value is True or (value is not False and bool(_number(value)))

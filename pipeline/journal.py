@@ -34,7 +34,7 @@ _TABLES = f"""
 # A checksum cannot speak for a record that a damaged index hides. So each record also has a running
 # tally of the keys up to its own, which the index must add up to.
 _TALLY = "coalesce((SELECT tally FROM effects ORDER BY id DESC LIMIT 1), 0)"
-_APPEND = f"INSERT INTO effects VALUES (NULL, ?1, ?2, ?3, {_TALLY} + ?1 + ?2 + ?3, ?4, ?5, ?6)"
+_APPEND = f"INSERT INTO effects VALUES (NULL, ?, ?, ?, {_TALLY} + ?, ?, ?, ?)"
 _SURVEY = f"""
     SELECT count(*), max(stop - start), max(stop),
         coalesce(sum(step + start + stop), 0) = {_TALLY} AND coalesce(max(id), 0) = count(*)
@@ -147,7 +147,7 @@ class Journal:
     def append(self, step: int, start: int, stop: int, inputs: Packed, results: Packed) -> None:
         """When this returns, the effect survives the death of this process."""
         checksum = _checksum((step, start, stop), results, inputs)
-        self._execute(_APPEND, step, start, stop, checksum, results, inputs)
+        self._execute(_APPEND, step, start, stop, step + start + stop, checksum, results, inputs)
 
     def spans(self, step: int, start: int, stop: int, newest: int | None = None) -> list[Span]:
         """A step's effects for these rows, in row order, as they stood when the effect `newest` was written."""

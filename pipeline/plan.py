@@ -66,7 +66,8 @@ class CompiledStep:
     @cached_property
     def sources(self) -> list[str]:
         """The columns that it is gated by or reads."""
-        return list(dict.fromkeys(edge.source for edge in (*self.gates, *self.reads.values())))  # type: ignore[attr-defined]
+        sources = [gate.source for gate in self.gates] + [read.source for read in self.reads.values()]
+        return list(dict.fromkeys(sources))
 
     @cached_property
     def term(self) -> Term:

@@ -9,7 +9,7 @@ from rewardhost.errors import SchemaMismatch, show, suggest
 from rewardhost.scores import Batch
 
 from .errors import MissingColumn, listed
-from .gates import Gate
+from .gates import Gate, is_true
 from .plan import CompiledStep, Plan, head, prefixes
 from .schemas import check_inputs
 from .total import Outcome
@@ -79,6 +79,8 @@ class Table:
         values = self.find(gate.source, rows) if rows else []
         if values is None:
             raise self._missing(step, gate.source, gate.source, "is gated by")
+        if gate.passes is is_true and gate.source in self.outcomes:  # rewards are finite floats or None
+            return list(compress(rows, values))
         passes: list[bool] = []
         try:
             passes.extend(map(gate.passes, values))

@@ -71,8 +71,8 @@ def test_resume_calls_plugins_only_for_new_rows_at_any_batch_size(step, calls, c
     caplog.set_level(logging.INFO, "rewardhost.pipeline")
     resumed = play(steps, range(11), size)
     assert (calls("a"), calls("b")) == ([8, 9, 10], [9])
-    assert resumed[:8] == first and replayed() == resumed
     assert sum(record.rows for record in caplog.records if record.event == "replayed") == 8 + 4
+    assert resumed[:8] == first and replayed() == resumed
 
 
 def test_resume_retries_faults_and_the_steps_behind_them_and_replay_shows_them(step, calls, write):

@@ -73,6 +73,13 @@ def test_another_step_may_not_store_its_columns_unless_listed(step, runs_folder,
     Pipeline(steps, run="r", may_store=[leaked]).close()
 
 
+def test_an_earlier_step_may_not_store_what_it_hands_to_an_unjournaled_one(step):
+    steps = [step("open", "x", "1"), step("closed", "y", "1", columns={"y": "open.name"}, journal=False)]
+    with pytest.raises(CompileError, match=r"step 'open' would journal \['open\.name'\], which step 'closed'"):
+        Pipeline(steps, run="r")
+    Pipeline(steps, run="r", may_store=["open.name"]).close()
+
+
 def test_a_sibling_path_is_no_leak(step):
     steps = [
         step("closed", "x", "1", columns={"x": "user.name"}, journal=False),
