@@ -6,12 +6,15 @@
 
 /* Commands that set their argument as words, and those that change only how something looks. */
 #define TEXT_COMMANDS "text textrm textbf textit textsf texttt textnormal mbox mathrm operatorname rm "
-#define STYLE_COMMANDS "mathbf mathit mathsf boldsymbol bm bf displaystyle textstyle large Large left right quad qquad "
+#define STYLE_COMMANDS \
+    "mathbf mathit mathsf boldsymbol bm bf color textcolor displaystyle textstyle large Large left right quad qquad "
 
 /* One space within a line: plain, no-break, thin, narrow or LaTeX's. */
 static inline bool eat_space(rh_text *rest) {
     switch (peek(*rest, 0)) {
-    case ' ': case '\t': case '~': *rest = after(*rest, 1); return true;
+    case ' ':
+    case '\t':
+    case '~': *rest = after(*rest, 1); return true;
     case '\\': return is_one_of(peek(*rest, 1), ",;:! ") && (*rest = after(*rest, 2), true);
     case '\xc2': return EAT(rest, "\u00a0");
     case '\xe2': return EAT(rest, "\u2009") || EAT(rest, "\u202f");

@@ -5,9 +5,9 @@
 #include "_unicode.h"
 
 typedef enum word_rule {
-    BY_SPACES,   /* Python's text.lower().split() */
-    AS_SQUAD,    /* the same, with ASCII punctuation deleted */
-    BY_LETTERS,  /* runs of letters and digits, case folded; a CJK character is a word */
+    BY_SPACES,  /* Python's text.lower().split() */
+    AS_SQUAD,   /* the same, with ASCII punctuation deleted */
+    BY_LETTERS, /* runs of letters and digits, case folded; a CJK character is a word */
 } word_rule;
 
 /* A normal form needs this much room: a CJK character gains two spaces, and blocks are written whole. */
@@ -27,8 +27,17 @@ ALWAYS_INLINE uint32_t normalize_block(block bytes, char *out, word_rule rule) {
     return bits_of(rule == AS_SQUAD ? ~(alnum | space) : bytes);
 }
 
+/* Copies a space if one comes next, without a branch: it lets a run go on from one word to the next. */
+static inline bool copy_space(rh_text *rest, char **out) {
+    bool space = peek(*rest, 0) == ' ';
+    **out = ' ';
+    *out += space;
+    *rest = after(*rest, space);
+    return space;
+}
+
 /* The next two take a run of characters outside ASCII. `out` always has a byte before it. */
-static inline char *fold_run(rh_text *rest, char *out) {
+ALWAYS_INLINE char *fold_run(rh_text *rest, char *out) {
     bool apart = false; /* the last character was CJK, and a space was put after it */
     while (!is_ascii(peek(*rest, 0))) {
         uint32_t code = eat_code(rest);
@@ -38,11 +47,12 @@ static inline char *fold_run(rh_text *rest, char *out) {
         if (it->traits & ALNUM || (it->traits & MARK && out[-1] != ' ')) out = put_changed(out, code, it->folded);
         else *out++ = ' ';
         if (apart) *out++ = ' ';
+        apart &= !copy_space(rest, &out);
     }
     return out;
 }
 
-static inline char *lower_run(rh_text text, rh_text *rest, char *out, bool *symbols) {
+ALWAYS_INLINE char *lower_run(rh_text text, rh_text *rest, char *out, bool *symbols) {
     while (!is_ascii(peek(*rest, 0))) {
         rh_text before = between(text.data, rest->data);
         uint32_t code = eat_code(rest);
@@ -51,6 +61,7 @@ static inline char *lower_run(rh_text text, rh_text *rest, char *out, bool *symb
         else if (code == CAPITAL_SIGMA && is_final_sigma(before, *rest)) out = put_code(out, FINAL_SIGMA);
         else out = put_changed(out, code, it->lower);
         *symbols |= !(it->traits & (ALNUM | SPACE)) || unicode_changes[it->lower][1];
+        copy_space(rest, &out);
     }
     return out;
 }

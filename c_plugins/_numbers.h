@@ -46,8 +46,8 @@ static inline size_t eat_digits(rh_text *rest, decimal *into) {
 /* A thousands separator is one only before exactly three digits: "3,4" is a list. */
 static inline bool eat_separator(rh_text *rest) {
     rh_text ahead = *rest;
-    if (!(EAT(&ahead, ",\\! ") || EAT(&ahead, ",\\!") || EAT(&ahead, ",\\,") || EAT(&ahead, ",") || EAT(&ahead, "{,}") ||
-          EAT(&ahead, "\\, ") || eat_space(&ahead)))
+    if (!(EAT(&ahead, ",\\! ") || EAT(&ahead, ",\\!") || EAT(&ahead, ",\\,") || EAT(&ahead, ",") ||
+          EAT(&ahead, "{,}") || EAT(&ahead, "\\, ") || eat_space(&ahead)))
         return false;
     rh_text group = ahead;
     if (eat_while(&group, is_digit).size != 3) return false;
@@ -117,9 +117,13 @@ static inline bool eat_power_of_ten(rh_text *rest, decimal *value) {
 /* ---- Fractions. These three may leave `rest` anywhere when they fail. */
 
 static inline bool eat_fraction_sign(rh_text *rest, number *out) {
-    static const struct { char sign[4]; uint8_t top, bottom; } fractions[] = {
-        {"½", 1, 2}, {"⅓", 1, 3}, {"⅔", 2, 3}, {"¼", 1, 4}, {"¾", 3, 4}, {"⅕", 1, 5}, {"⅖", 2, 5}, {"⅗", 3, 5}, {"⅘", 4, 5},
-        {"⅙", 1, 6}, {"⅚", 5, 6}, {"⅐", 1, 7}, {"⅛", 1, 8}, {"⅜", 3, 8}, {"⅝", 5, 8}, {"⅞", 7, 8}, {"⅑", 1, 9}, {"⅒", 1, 10},
+    static const struct {
+        char sign[4];
+        uint8_t top, bottom;
+    } fractions[] = {
+        {"½", 1, 2}, {"⅓", 1, 3}, {"⅔", 2, 3}, {"¼", 1, 4}, {"¾", 3, 4}, {"⅕", 1, 5},
+        {"⅖", 2, 5}, {"⅗", 3, 5}, {"⅘", 4, 5}, {"⅙", 1, 6}, {"⅚", 5, 6}, {"⅐", 1, 7},
+        {"⅛", 1, 8}, {"⅜", 3, 8}, {"⅝", 5, 8}, {"⅞", 7, 8}, {"⅑", 1, 9}, {"⅒", 1, 10},
     };
     if (peek(*rest, 0) != '\xc2' && !starts_with(*rest, TEXT("\xe2\x85"))) return false;
     for (size_t i = 0; i < COUNT(fractions); i++) {

@@ -11,7 +11,9 @@ typedef struct mention {
 } mention;
 
 /* Whether a text ends with a command's name, as "\approx" does. */
-static inline bool ends_with_command(rh_text text) { return drop_while(&text, is_letter).size && last_of(text) == '\\'; }
+static inline bool ends_with_command(rh_text text) {
+    return drop_while(&text, is_letter).size && last_of(text) == '\\';
+}
 
 static inline bool is_blank(char c) { return c == ' ' || c == '\t'; }
 
@@ -35,7 +37,8 @@ static inline bool drop_sign(rh_text *before) {
 
 /* A percent sign, or a word that multiplies. */
 static inline void eat_scale(rh_text *rest, number *value) {
-    static const char *const thousands[] = {"thousand Thousand ", "million Million ", "billion Billion ", "trillion Trillion "};
+    static const char *const thousands[] = {"thousand Thousand ", "million Million ", "billion Billion ",
+                                            "trillion Trillion "};
     rh_text ahead = *rest;
     eat_spaces(&ahead);
     bool braced = EAT(&ahead, "\\text{");
@@ -44,7 +47,8 @@ static inline void eat_scale(rh_text *rest, number *value) {
     int64_t power = 0;
     for (size_t i = 0; i < COUNT(thousands) && word.size >= 7; i++)
         if (is_listed(word, thousands[i])) power = 3 * ((int64_t)i + 1);
-    value->percent = word.size ? rh_equal(word, TEXT("percent")) : EAT(&ahead, "%") || EAT(&ahead, "\\%") || EAT(&ahead, "％");
+    value->percent =
+        word.size ? rh_equal(word, TEXT("percent")) : EAT(&ahead, "%") || EAT(&ahead, "\\%") || EAT(&ahead, "％");
     if (!power && !value->percent) return;
     value->top.exponent += power;
     if (braced) EAT(&ahead, "}");
@@ -53,7 +57,10 @@ static inline void eat_scale(rh_text *rest, number *value) {
 
 static inline bool continues_expression(rh_text before) {
     if (last_of(before) == ':') return is_digit(peek(before, before.size - 2));
-    if (DROP(&before, "{") && last_of(before) == '}') return true; /* a second argument */
+    if (DROP(&before, "{") && DROP(&before, "}")) { /* a second argument */
+        drop_while(&before, is_letter);
+        return !DROP(&before, "color{");
+    }
     if (!DROP(&before, "(")) drop_while(&before, is_blank);
     return DROP(&before, "/") || DROP(&before, "sqrt") || DROP(&before, "√") || DROP(&before, "\\pm") ||
            DROP(&before, "±") || DROP(&before, "frac") || DROP(&before, "\\overline");
@@ -64,7 +71,8 @@ static inline bool starts_expression(rh_text rest) {
         eat_markup(&rest);
         return !(EAT(&rest, "\\circ") || is_listed(eat_while(&rest, is_letter), "o st nd rd th "));
     }
-    if ((peek(rest, 0) | 0x20) == 'e' && is_digit(peek(rest, 1))) return true; /* too large an exponent */
+    if (peek(rest, 0) == '_') return is_digit(peek(rest, 1)) || peek(rest, 1) == '{'; /* another base */
+    if ((peek(rest, 0) | 0x20) == 'e' && is_digit(peek(rest, 1))) return true;        /* too large an exponent */
     if (eat_superscript_digit(&rest) >= 0 || EAT(&rest, "⁻")) return true;
     eat_spaces(&rest);
     return EAT(&rest, "π") || EAT(&rest, "√") || is_listed(eat_command(&rest), "pi sqrt overline ");
@@ -90,7 +98,8 @@ static inline void eat_script(rh_text *rest) {
 /* Whether a number can start at `rest`. The 2 of "m2" and "CO2" is none, and "end.5" holds no half. */
 static inline bool may_start_number(rh_text before, rh_text rest) {
     char c = rest.data[0], previous = last_of(before);
-    if (is_digit(c)) return !is_letter(previous) || is_digit(peek(rest, 1)) || peek(rest, 1) == '.' || ends_with_command(before);
+    if (is_digit(c))
+        return !is_letter(previous) || is_digit(peek(rest, 1)) || peek(rest, 1) == '.' || ends_with_command(before);
     if (c == '.') return !is_alnum(previous) && previous != '.' && previous != ')';
     return c == '\\' || c == '\xc2' || c == '\xe2';
 }
@@ -107,9 +116,7 @@ static inline bool next_mention(rh_text text, rh_text *rest, mention *out) {
                 out->usable &= !starts_expression(following);
                 eat_scale(&following, &out->value);
             }
-            /* Most numbers follow a space, which follows a word or a colon. */
-            char earlier = peek(before, before.size - 2);
-            if (last_of(before) != ' ' || !(earlier == ':' || earlier == '=' || earlier == 's')) {
+            if (!ends_with(before, TEXT(": ")) && !ends_with(before, TEXT("= "))) { /* the usual places need no more */
                 out->value.negative ^= drop_sign(&before);
                 out->usable &= !continues_expression(before);
             }
@@ -159,9 +166,12 @@ static inline bool last_mention(rh_text text, mention *out) {
 
 /* ---- The only number of a marked answer. */
 
-#define UNIT_COMMANDS "approx circ degree mu Omega cdot euro pounds yen textdollar textdegree checkmark "
+#define UNIT_COMMANDS "approx circ degree mu Omega euro pounds yen textdollar textdegree checkmark "
+#define NAME_COMMANDS \
+    "alpha beta gamma delta Delta epsilon eta theta lambda nu rho sigma tau phi varphi omega angle bar hat therefore "
 #define LETTER_UNITS "m g s h l L A C F J K N V W "
-#define SHORT_UNITS "mm cm km in ft yd mi mg kg lb lbs oz ml mL gal ms sec min hr hrs mph kph am pm st nd rd th deg USD EUR "
+#define SHORT_UNITS \
+    "mm cm km in ft yd mi mg kg lb lbs oz ml mL gal ms sec min hr hrs mph kph am pm st nd rd th deg USD EUR "
 
 static inline bool eat_operator(rh_text *rest) {
     static const char *const operators[] = {"+", "<", ">", "|", "−", "×", "÷", "±", "≤", "≥", "≠", "√", "π", "∞"};
@@ -175,7 +185,7 @@ static inline bool only_words(rh_text rest, bool units) {
     for (eat_markup(&rest); rest.size; eat_markup(&rest)) {
         rh_text command = eat_command(&rest);
         if (command.size) {
-            if (!is_listed(command, UNIT_COMMANDS) || (!units && rh_equal(command, TEXT("cdot")))) return false;
+            if (!is_listed(command, units ? UNIT_COMMANDS "cdot " : UNIT_COMMANDS NAME_COMMANDS)) return false;
         } else if (eat_while(&rest, is_alnum).size) {
             continue;
         } else if (EAT(&rest, "^")) {
@@ -197,7 +207,8 @@ static inline bool starts_with_variable(rh_text rest, bool math) {
     if (math && peek(rest, 0) == '!') return true;
     bool spaced = eat_spaces(&rest);
     if (EAT(&rest, "/") || (math && EAT(&rest, "("))) spaced = true;
-    if (math && (EAT(&rest, "\\cdot") || (peek(rest, 0) == '*' && peek(rest, 1) != '*' && EAT(&rest, "*")))) return true;
+    if (math && (EAT(&rest, "\\cdot") || (peek(rest, 0) == '*' && peek(rest, 1) != '*' && EAT(&rest, "*"))))
+        return true;
     rh_text word = eat_while(&rest, is_letter);
     if (word.size == 0 || word.size > 3 || is_listed(word, LETTER_UNITS SHORT_UNITS)) return false;
     if (word.size > 1) return !spaced;

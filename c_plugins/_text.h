@@ -85,7 +85,7 @@ static inline bool is_listed(rh_text word, const char *list) {
 
 typedef int8_t block __attribute__((vector_size(16)));
 
-static inline block load_block(const char *at) {
+static inline block load_block(const void *at) {
     block bytes;
     memcpy(&bytes, at, sizeof bytes);
     return bytes;

@@ -61,6 +61,7 @@ ALWAYS_INLINE char *put_code(char *out, uint32_t code) {
 
 /* Writes a character's lower or folded form, which takes at most GROWTH times its bytes. */
 ALWAYS_INLINE char *put_changed(char *out, uint32_t code, uint16_t row) {
+    if (row == 0) return put_code(out, code);
     const int32_t *change = unicode_changes[row];
     out = put_code(out, code + (uint32_t)change[0]);
     for (int i = 1; i < 4 && change[i]; i++) out = put_code(out, (uint32_t)change[i]);

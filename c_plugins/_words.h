@@ -66,7 +66,8 @@ enum { STRIDE = 64 };
 
 /* Appends a text's normal form, which the caller may edit before it calls split_words. NULL is a fault. */
 ALWAYS_INLINE char *add_text(rh_row *row, lexicon *self, rh_text text, word_rule rule, bool *symbols) {
-    if (self->text.size + normal_room(text) > UINT32_MAX - 2 * STRIDE) return rh_fault(row, "the text is too long"), NULL;
+    if (self->text.size + normal_room(text) > UINT32_MAX - 2 * STRIDE)
+        return rh_fault(row, "the text is too long"), NULL;
     char *start = reserve(row, &self->text, 1 + normal_room(text) + STRIDE);
     if (!start) return NULL;
     *start++ = ' ';
@@ -109,34 +110,38 @@ static inline void forget_numbers(lexicon *self) {
 }
 
 static inline size_t first_slot(const lexicon *self, key sought) {
-    return mix(sought.low ^ self->seed.low, sought.high ^ self->seed.high) * 0x9e3779b97f4a7c15u >> (64 - self->slot_bits);
+    return mix(sought.low ^ self->seed.low, sought.high ^ self->seed.high) * 0x9e3779b97f4a7c15u >>
+           (64 - self->slot_bits);
 }
 
-static inline size_t next_slot(const lexicon *self, size_t slot) { return (slot + 1) & (((size_t)1 << self->slot_bits) - 1); }
-
-static inline uint32_t new_number(lexicon *self, size_t slot, key added) {
-    self->keys[self->distinct] = added;
-    self->slots[slot] = ++self->distinct;
-    return self->distinct - 1;
+static inline size_t next_slot(const lexicon *self, size_t slot) {
+    return (slot + 1) & (((size_t)1 << self->slot_bits) - 1);
 }
 
+/* Whether a key is new is too irregular for the processor to guess, so nothing branches on it: the key is stored
+ * under the next number in any case, and an empty slot stands for that number. */
 ALWAYS_INLINE uint32_t number_of(lexicon *self, key sought) {
-    size_t slot = first_slot(self, sought);
-    for (uint32_t held; (held = self->slots[slot]); slot = next_slot(self, slot))
-        if (self->keys[held - 1].low == sought.low && self->keys[held - 1].high == sought.high) return held - 1;
-    return new_number(self, slot, sought);
+    uint32_t fresh = self->distinct;
+    self->keys[fresh] = sought;
+    for (size_t slot = first_slot(self, sought);; slot = next_slot(self, slot)) {
+        uint32_t held = self->slots[slot], number = held - 1 < fresh ? held - 1 : fresh;
+        if ((self->keys[number].low ^ sought.low) | (self->keys[number].high ^ sought.high)) continue;
+        self->slots[slot] = number + 1;
+        self->distinct += !held;
+        return number;
+    }
 }
 
 /* Up to 16 bytes. A word holds no space, so XOR with spaces leaves zero for the bytes past its end alone. */
 static inline key key_of(const char *start, size_t size) {
-    static const char ones[32] = {-1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1};
+    static const int8_t ones[32] = {-1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1};
     block bytes = (load_block(start) ^ ' ') & load_block(ones + 16 - size);
     key result;
     memcpy(&result, &bytes, sizeof result);
     return result;
 }
 
-static inline uint32_t number_of_long(lexicon *self, word it) {
+ALWAYS_INLINE uint32_t number_of_long(lexicon *self, word it) {
     const char *text = (const char *)self->text.data;
     size_t size = it.end - it.start;
     uint64_t hash = size;
@@ -148,10 +153,13 @@ static inline uint32_t number_of_long(lexicon *self, word it) {
     size_t slot = first_slot(self, (key){hash, 0});
     for (uint32_t held; (held = self->slots[slot]); slot = next_slot(self, slot)) {
         key other = self->keys[held - 1];
-        if (other.low == sought.low && other.high >> 32 == size && !memcmp(text + (uint32_t)other.high, text + it.start, size))
+        if (other.low == sought.low && other.high >> 32 == size &&
+            !memcmp(text + (uint32_t)other.high, text + it.start, size))
             return held - 1;
     }
-    return new_number(self, slot, sought);
+    self->keys[self->distinct] = sought;
+    self->slots[slot] = self->distinct + 1;
+    return self->distinct++;
 }
 
 /* Words are numbered from 0 in the order that they first appear. */
@@ -161,7 +169,8 @@ static inline bool number_words(rh_row *row, lexicon *shared) {
     size_t wanted = self.count * (self.count < 2048 ? 8 : 2);
     for (self.slot_bits = 4; (size_t)1 << self.slot_bits < wanted;) self.slot_bits++;
     size_t integers = self.count + ((size_t)1 << self.slot_bits);
-    if (!(self.keys = reserve(row, &shared->table, self.count * sizeof(key) + integers * sizeof(uint32_t)))) return false;
+    if (!(self.keys = reserve(row, &shared->table, self.count * sizeof(key) + integers * sizeof(uint32_t))))
+        return false;
     self.table = shared->table;
     self.numbers = (uint32_t *)(self.keys + self.count);
     self.slots = self.numbers + self.count;

@@ -27,7 +27,8 @@ static bool is_in_list(rh_text before, rh_text rest) {
     bool joined = DROP(&before, "and") || DROP(&before, "or");
     drop_while(&before, rh_is_space);
     joined |= DROP(&before, ",");
-    if (joined && (ends_with(before, TEXT("$")) || ends_with(before, TEXT("\\)")) || ends_with(before, TEXT("\\]")))) return true;
+    if (joined && (ends_with(before, TEXT("$")) || ends_with(before, TEXT("\\)")) || ends_with(before, TEXT("\\]"))))
+        return true;
 
     eat_markup(&rest);
     joined = EAT(&rest, ",");
@@ -42,7 +43,8 @@ static bool is_qualified(rh_text before, rh_text rest) {
     if (is_in_list(before, rest) || find_last(before, TEXT("I hope"))) return true;
     if (find_last(rest, TEXT("nswer")) || find_last(rest, TEXT("NSWER"))) return true;
     eat_markup(&rest);
-    return EAT(&rest, "%") || EAT(&rest, "\\%") || is_listed(eat_while(&rest, is_letter), "percent Percent percentage pct ");
+    return EAT(&rest, "%") || EAT(&rest, "\\%") ||
+           is_listed(eat_while(&rest, is_letter), "percent Percent percentage pct ");
 }
 
 /* There is one answer if all boxes that are not empty hold the same text. */
@@ -88,7 +90,9 @@ static char *put_arguments(char *out, rh_text *rest, int count) {
         eat_gap(&ahead);
         bool braced = peek(ahead, 0) == '{' && peek(ahead, 2) == '}';
         char c = peek(ahead, braced), next = peek(ahead, 1);
-        if (!is_alnum(c) || (!braced && count == 1 && (is_digit(next) || next == '.' || (is_letter(c) && is_letter(next))))) break;
+        if (!is_alnum(c) ||
+            (!braced && count == 1 && (is_digit(next) || next == '.' || (is_letter(c) && is_letter(next)))))
+            break;
         *out++ = '{', *out++ = c, *out++ = '}';
         *rest = after(ahead, braced ? 3 : 1);
     }

@@ -53,8 +53,16 @@ static bool continues_as_title(rh_text rest) {
     bool spaced = eat_spaces(&rest);
     eat_markup(&rest);
     if (EAT(&rest, "、")) return true;
-    if (numbered) return is_digit(peek(rest, 0)) ? spaced && is_letter(last_of(rest)) : rest.size && peek(rest, 0) != '<';
+    if (numbered)
+        return is_digit(peek(rest, 0)) ? spaced && is_letter(last_of(rest)) : rest.size && peek(rest, 0) != '<';
     return is_upper(peek(rest, 0)) && is_lower(peek(rest, 1)) && is_lower(peek(rest, 2));
+}
+
+/* A unit takes a word or two; "3 ways to add" is a title if anything stands under it. */
+static bool is_wordy(rh_text rest) {
+    int words = 0;
+    for (size_t i = 1; i < rest.size; i++) words += rest.data[i - 1] == ' ' && is_letter(rest.data[i]);
+    return words > 2;
 }
 
 /* The answer after "####" ends with its sentence, or at a remark in brackets or a token such as </s>. */
@@ -78,7 +86,10 @@ static mark read_hashes(rh_text before, rh_text rest, mention *out) {
     if (!eat_number(&start, &first)) return UNMARKED;
     drop_while(&before, is_blank);
     bool may_be_heading = (before.size == 0 || last_of(before) == '\n') && is_blank(peek(rest, 0));
-    if (may_be_heading && start.size && continues_as_title(start)) return UNMARKED;
+    if (may_be_heading && start.size) {
+        bool has_body = end_of(rh_trim(rest)) != end_of(line);
+        if (continues_as_title(start) || (has_body && is_wordy(first_sentence(start)))) return UNMARKED;
+    }
     return read_marked(first_sentence(line), false, out);
 }
 
@@ -93,7 +104,7 @@ static mark last_mark(rh_text text, mention *out) {
             found = read_box(rest, out);
         } else if (EAT(&rest, "####")) {
             found = read_hashes(before, rest, out);
-            text = before, text.size++;
+            if (found == UNMARKED) text = between(text.data, hint + 1);
         } else if (DROP(&before, "<answe") && EAT(&rest, "r>")) {
             found = read_answer_block(rest, out);
             if (found == MARK_SPOILT && result == MARK_EMPTY) found = MARK_EMPTY;
@@ -154,7 +165,9 @@ REWARDHOST_PLUGIN(plugin) {
 
     options *chosen = rh_new_state(plugin, sizeof *chosen, NULL);
     chosen->opened = rh_option_bool(plugin, "opened", false, OPENED_MEANING);
-    double tolerance = rh_option_number(plugin, "tolerance", 0, "The largest absolute difference that counts as equal.");
-    if (isfinite(tolerance) && tolerance >= 0) chosen->tolerance = tolerance ? decimal_of(tolerance) : small_decimal(0);
+    double tolerance =
+        rh_option_number(plugin, "tolerance", 0, "The largest absolute difference that counts as equal.");
+    if (isfinite(tolerance) && tolerance >= 0)
+        chosen->tolerance = tolerance > 0 ? decimal_of(tolerance) : small_decimal(0);
     else rh_refuse(plugin, "config key 'tolerance' should be finite and not negative, but is %g", tolerance);
 }

@@ -13,7 +13,8 @@ typedef struct state {
  * Four runs that may overlap cover the longer one, and their numbers fill a key. */
 static void lengthen(lexicon *shared, size_t length, size_t longer) {
     lexicon words = *shared; /* a copy, which the compiler can keep in registers */
-    size_t last = longer - length, second = length < last ? length : last, third = 2 * length < last ? 2 * length : last;
+    size_t last = longer - length, second = length < last ? length : last,
+           third = 2 * length < last ? 2 * length : last;
     forget_numbers(&words);
     words.count -= last;
     for (uint32_t *at = words.numbers; at < words.numbers + words.count; at++)
@@ -26,9 +27,11 @@ static double score(rh_row *row) {
     lexicon *words = &self->words;
     rh_text text = rh_str(row, COMPLETION);
     forget_words(words);
-    if (!(self->by_letters ? read_words(row, words, text, BY_LETTERS) : read_words(row, words, text, BY_SPACES))) return 0;
+    if (!(self->by_letters ? read_words(row, words, text, BY_LETTERS) : read_words(row, words, text, BY_SPACES)))
+        return 0;
     if (words->count < self->n || !number_words(row, words)) return 0;
-    for (size_t length = 1; length < self->n; length *= 4) lengthen(words, length, 4 * length < self->n ? 4 * length : self->n);
+    for (size_t length = 1; length < self->n; length *= 4)
+        lengthen(words, length, 4 * length < self->n ? 4 * length : self->n);
     return (double)words->distinct / (double)words->count - 1;
 }
 
@@ -41,7 +44,8 @@ REWARDHOST_PLUGIN(plugin) {
     double n = rh_option_number(plugin, "n", 3, "Words in an n-gram. 3 by default.");
     if (n >= 1 && n <= 1e9 && n == (double)(size_t)n) self->n = (size_t)n;
     else rh_refuse(plugin, "config key 'n' should be a whole number from 1 up, but is %g", n);
-    rh_text words = rh_option_text(plugin, "words", "spaces", "\"spaces\" splits at white space; \"letters\" as rouge_l does, which suits CJK.");
+    rh_text words = rh_option_text(plugin, "words", "spaces",
+                                   "\"spaces\" splits at white space; \"letters\" as rouge_l does, which suits CJK.");
     self->by_letters = rh_equal(words, TEXT("letters"));
     if (!self->by_letters && !rh_equal(words, TEXT("spaces")))
         rh_refuse(plugin, "config key 'words' should be \"spaces\" or \"letters\"");

@@ -163,7 +163,8 @@ static inline bool rh_head_(rh_reader *reader, rh_value *value) {
         return rh_big_endian_(reader, 1u << (tag - 0xd9), &n) && rh_body_(reader, value, RH_STR, n);
     if (tag >= 0x80 && tag <= 0x9f) return rh_body_(reader, value, tag < 0x90 ? RH_MAP : RH_ARRAY, tag & 15);
     if (tag >= 0xdc && tag <= 0xdf)
-        return rh_big_endian_(reader, tag & 1 ? 4 : 2, &n) && rh_body_(reader, value, tag < 0xde ? RH_ARRAY : RH_MAP, n);
+        return rh_big_endian_(reader, tag & 1 ? 4 : 2, &n) &&
+               rh_body_(reader, value, tag < 0xde ? RH_ARRAY : RH_MAP, n);
     if (tag >= 0xc4 && tag <= 0xc6)
         return rh_big_endian_(reader, 1u << (tag - 0xc4), &n) && rh_body_(reader, value, RH_BIN, n);
     if (tag >= 0xc7 && tag <= 0xc9)
@@ -199,16 +200,38 @@ static inline bool rh_head_(rh_reader *reader, rh_value *value) {
     return value->type != RH_INVALID;
 }
 
+/* A short cut for most of what a batch holds: a string of under 64 KiB. Reads nothing if it says false. */
+static inline bool rh_short_str_(rh_reader *reader, rh_text *text) {
+    size_t left = (size_t)(reader->end - reader->at), head = 1, size;
+    if (left < 3) return false;
+    unsigned tag = reader->at[0], wide = tag - 0xd9;
+    if (wide <= 1) {
+        head = 2 + wide;
+        size = ((size_t)reader->at[1] << 8 | reader->at[2]) >> (8 - 8 * wide);
+    } else if ((size = tag - 0xa0) > 31) {
+        return false;
+    }
+    if (size > left - head) return false;
+    *text = rh_span((const char *)reader->at + head, size);
+    reader->at += head + size;
+    return true;
+}
+
 static inline uint64_t rh_inside_(const rh_value *value) {
-    return value->type == RH_ARRAY ? (uint64_t)value->integer : value->type == RH_MAP ? 2 * (uint64_t)value->integer : 0;
+    return (uint64_t)value->integer * (value->type == RH_ARRAY ? 1u : value->type == RH_MAP ? 2u : 0u);
 }
 
 /* The next whole value; the reader moves past it. Its type is RH_INVALID at the end, or on bad bytes. */
 static inline rh_value rh_next(rh_reader *reader) {
     rh_value value, inner;
     if (!rh_head_(reader, &value)) return rh_blank_(RH_INVALID);
-    for (uint64_t left = rh_inside_(&value); left; left += rh_inside_(&inner) - 1)
+    for (uint64_t left = rh_inside_(&value); left; left--) {
+        rh_reader ahead = *reader; /* a copy, which can stay in registers */
+        for (rh_text text; left > 1 && rh_short_str_(&ahead, &text);) left--;
+        *reader = ahead;
         if (!rh_head_(reader, &inner)) return rh_blank_(RH_INVALID);
+        left += rh_inside_(&inner);
+    }
     value.items.end = value.items.at ? reader->at : NULL;
     return value;
 }
@@ -230,19 +253,19 @@ typedef struct rh_writer {
     bool failed; /* out of memory, or a value too large for msgpack */
 } rh_writer;
 
+__attribute__((cold)) static inline bool rh_grow_(rh_writer *out, size_t size) {
+    size_t capacity = 2 * (out->size + size) + 64;
+    uint8_t *data = size < SIZE_MAX / 8 ? (uint8_t *)realloc(out->data, capacity) : NULL;
+    out->failed = !data;
+    if (!data) return false;
+    out->data = data;
+    out->capacity = capacity;
+    return true;
+}
+
 /* Appends `size` bytes for the caller to fill. NULL if the writer has failed. */
 static inline uint8_t *rh_extend(rh_writer *out, size_t size) {
-    if (out->failed) return NULL;
-    if (size >= out->capacity - out->size) {
-        size_t capacity = 2 * (out->size + size) + 64;
-        uint8_t *data = size < SIZE_MAX / 4 ? (uint8_t *)realloc(out->data, capacity) : NULL;
-        if (!data) {
-            out->failed = true;
-            return NULL;
-        }
-        out->data = data;
-        out->capacity = capacity;
-    }
+    if (out->failed || (size >= out->capacity - out->size && !rh_grow_(out, size))) return NULL;
     out->size += size;
     return out->data + out->size - size;
 }
@@ -252,11 +275,15 @@ static inline void rh_put_raw(rh_writer *out, const void *data, size_t size) {
     if (at && size) memcpy(at, data, size);
 }
 
-static inline void rh_tagged_(rh_writer *out, unsigned tag, unsigned width, uint64_t n) {
+__attribute__((always_inline)) static inline void rh_tagged_(rh_writer *out, unsigned tag, unsigned width,
+                                                             uint64_t n) {
     uint8_t *at = rh_extend(out, 1 + width);
     if (!at) return;
     at[0] = (uint8_t)tag;
-    for (; width; n >>= 8) at[width--] = (uint8_t)n;
+#if __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__
+    n = __builtin_bswap64(n);
+#endif
+    memcpy(at + 1, (const uint8_t *)&n + 8 - width, width);
 }
 
 static inline void rh_sized_(rh_writer *out, unsigned small_tag, size_t small_limit, unsigned tag32, size_t size) {
@@ -344,7 +371,8 @@ static inline void rh_name(rh_plugin *plugin, const char *name, const char *summ
     plugin->summary = summary;
 }
 
-static inline void rh_declare_(rh_plugin *plugin, const char *(*columns)[2], int *count, const char *name, const char *type) {
+static inline void rh_declare_(rh_plugin *plugin, const char *(*columns)[2], int *count, const char *name,
+                               const char *type) {
     if (*count == RH_MAX_COLUMNS) {
         rh_refuse(plugin, "a plugin may read %d columns, and add as many", RH_MAX_COLUMNS);
         return;
@@ -568,7 +596,8 @@ static inline void rh_put_fault_(rh_writer *out, int64_t row, const char *kind, 
 static inline int32_t rh_score_(rh_plugin *plugin, rh_reader payload, rh_progress *progress, rh_reply *reply) {
     rh_reader columns[RH_MAX_COLUMNS];
     int64_t rows = rh_open_batch_(plugin, payload, columns), done = 0;
-    if (rows < 0) return rh_finish_(plugin, RH_ERROR, "the payload is not a batch with the columns that it reads", reply);
+    if (rows < 0)
+        return rh_finish_(plugin, RH_ERROR, "the payload is not a batch with the columns that it reads", reply);
 
     rh_writer *out = &plugin->reply;
     size_t fault_count = 0;
@@ -585,8 +614,10 @@ static inline int32_t rh_score_(rh_plugin *plugin, rh_reader payload, rh_progres
     for (; done < rows; done++) {
         progress->row = done;
         if (progress->stop) break;
-        for (int i = 0; i < plugin->read_count; i++)
+        for (int i = 0; i < plugin->read_count; i++) {
+            if (row.values[i].type == RH_STR && rh_short_str_(&columns[i], &row.values[i].text)) continue;
             if (columns[i].at) row.values[i] = rh_next(&columns[i]);
+        }
         row.added = 0;
         row.none = false;
         row.fault_kind = NULL;

@@ -53,7 +53,8 @@ static bool read_tags(rh_plugin *plugin, rh_text *tags) {
     };
     for (int i = 0; i < TAGS; i++) {
         tags[i] = rh_trim(rh_option_text(plugin, settings[i][0], settings[i][1], settings[i][2]));
-        if (tags[i].size < 2) return rh_refuse(plugin, "config key '%s' should have two characters or more", settings[i][0]), false;
+        if (tags[i].size < 2)
+            return rh_refuse(plugin, "config key '%s' should have two characters or more", settings[i][0]), false;
     }
     for (int i = 0; i < TAGS; i++)
         for (int j = 0; j < TAGS; j++)
@@ -70,7 +71,8 @@ REWARDHOST_PLUGIN(plugin) {
 
     options *chosen = rh_new_state(plugin, sizeof *chosen, NULL);
     rh_value opened = rh_option(plugin, "opened", OPENED_MEANING " Required where no prompt is text.");
-    if (opened.type != RH_NIL && opened.type != RH_BOOL) rh_refuse(plugin, "config key 'opened' should be true or false");
+    if (opened.type != RH_NIL && opened.type != RH_BOOL)
+        rh_refuse(plugin, "config key 'opened' should be true or false");
     chosen->opened = opened.integer;
     chosen->opened_is_set = opened.type == RH_BOOL;
     if (!read_tags(plugin, chosen->tags)) return;

@@ -22,9 +22,16 @@ NUMBERS = {
     "25": ["25 m^2", "25 m²", "25 m2", "25cm", r"25 \text{ km}^{2}", r"25\,\mathrm{m\,s^{-1}}", "25 km/h", "25th"],
     "25.": ["25%", "25 apples", "$25 a day", "**25**", r"\text{25}", r"\mathbf{25}", r"\(25\)", "$25$", "25-year-old"],
     "5": ["x = 5", "x_1 = 5", "x_{12}=5", r"\approx 5", r"\approx5", "5 kg of CO2", "5.", "5 p.m.", "5个", "{{5}}"],
+    "30": [r"\theta = 30^\circ", r"\angle A = 30", r"\Delta T = 30\,\text{K}", r"\textcolor{red}{30}"],
     "1800000000": ["1.8 billion", r"\$1.8 \text{ billion}"],
     "0": ["0", "-0", "0.000", "0/7"],
 }
+EXPRESSIONS = r"""
+    2,3 | 2 3 | 2 \text{ or } 3 | 2+3 | 2-3 | 2 \times 3 | 2^3 | 2^{x} | 2² | 2x | 2 y | 2ab | 2i | 2\pi | 2π | 2!
+    | \sqrt{2} | \sqrt2 | \sqrt[3]{x} | √2 | 2\sqrt{x} | x+2 | x-2 | x - 2 | 2-x | 2/x | x/2 | \frac{x}{2} | \frac{2}{x}
+    | x > 2 | x \le 2 | x \ne 2 | \pm 2 | \log 2 | e^2 | x^2 = 3 | 2:3 | (2, 3) | 2/0 | 2/3/1 | 2.\overline{3} | 2(x)
+    | 2 \cdot x | 2*x | 2e99999 | 2_8 | 2\theta | none | 1+1=2
+"""
 PLACES = ["So it is {}.", r"1 + 1 = 2, \boxed{{{}}} for 3", "<answer> {} </answer> 3", r"<answer>\boxed{{{}}}</answer>"]
 
 
@@ -38,13 +45,7 @@ def test_a_number_is_read_however_it_is_written(judge, gold, forms):
         assert judge("numeric_answer", gold, form) == 1, form
 
 
-@pytest.mark.parametrize(
-    "inside",
-    r"""2,3 | 2 3 | 2 \text{ or } 3 | 2+3 | 2-3 | 2 \times 3 | 2^3 | 2^{x} | 2² | 2x | 2 y | 2ab | 2i | 2\pi | 2π | 2!
-    | \sqrt{2} | \sqrt2 | \sqrt[3]{x} | √2 | 2\sqrt{x} | x+2 | x-2 | x - 2 | 2-x | 2/x | x/2 | \frac{x}{2} | \frac{2}{x}
-    | x > 2 | x \le 2 | x \ne 2 | \pm 2 | \log 2 | e^2 | x^2 = 3 | 2:3 | (2, 3) | 2/0 | 2/3/1 | 2.\overline{3} | 2(x)
-    | 2 \cdot x | 2*x | 2e99999 | none | 1+1=2""".split("| "),
-)
+@pytest.mark.parametrize("inside", [inside.strip() for inside in EXPRESSIONS.split("|")])
 def test_a_box_with_more_than_a_number_earns_nothing(judge, inside):
     for gold in ("2", "3", "-2", "5", "6", "8", "23"):
         assert judge("numeric_answer", rf"{gold} \boxed{{{inside}}} {gold}", gold) == 0, gold
@@ -115,6 +116,8 @@ def test_a_box_with_more_than_a_number_earns_nothing(judge, inside):
         ("#### 4 Ways to add\nIt is 5", "5"),
         ("#### 4. 2 more boxes\nIt is 5", "5"),
         ("#### 4. 求和\nIt is 5", "5"),
+        ("#### 4 ways to add\nIt is 5", "5"),
+        ("\\boxed{4}\n#### 5 cups of flour\n", "5"),
         ("#### 4th day\nIt is 5", "5"),
         ("##### 4\nIt is 5", "5"),
         ("### 4\nIt is 5", "5"),
