@@ -8,6 +8,7 @@ import threading
 import time
 from collections.abc import Callable
 from functools import lru_cache
+from importlib import import_module
 from itertools import product
 from typing import Any
 
@@ -37,8 +38,19 @@ def rewardhost_setup(config: dict[str, Any]) -> None:
         raise ConfigError("config key 'opened' should be true or false")
     if type(limit := config.get("time_limit", TIME_LIMIT)) is not int or not 0 < limit < 2**31:
         raise ConfigError(f"config key 'time_limit' should be a whole number of seconds from 1 up, but is {limit!r}")
+    _mend_grammar()
     # The first parse compiles patterns and loads a grammar, which should not count against some row.
     _strictly(library.parse, 60, r"\boxed{\frac{x}{2}}")
+
+
+def _mend_grammar() -> None:
+    """Under an ANTLR before 4.13, which Hydra and so verl pin, the LaTeX parser calls a method that its grammar lacks.
+
+    math-verify swallows that error, and then fails to read any percentage.
+    """
+    atom = import_module("latex2sympy2_extended.antlr_parser").PSParser.AtomContext
+    if not hasattr(atom, "FUNC_GAMMA"):
+        atom.FUNC_GAMMA = lambda self: None
 
 
 @reward(reads={"prompt": "plain_str"}, options=OPTIONS)
@@ -69,7 +81,7 @@ def _final_part(completion: str, opened: bool) -> str:
     return text[start:]
 
 
-@lru_cache(maxsize=4096)  # a group's rows share their gold answer
+@lru_cache(maxsize=16)  # a group's rows come together, and share their gold answer
 def _parse_gold(answer: str, limit: int) -> list[Any]:
     if not answer:
         raise BadInput("the gold answer is empty")

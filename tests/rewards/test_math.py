@@ -115,6 +115,12 @@ def test_an_unparsable_gold_answer_is_a_fault(judge, completion, gold):
     assert judge("math_verify", completion, gold) == "input"
 
 
+@pytest.mark.heavy  # the trainers' environment has the older ANTLR
+def test_percentages_are_read_under_any_antlr(judge):
+    assert judge("math_verify", r"So 3 gives $\boxed{25\%}$", "0.25") == 1
+    assert judge("math_verify", r"So 3 gives $\boxed{26}$", r"25\%") == 0
+
+
 def test_a_timeout_is_a_fault_and_spares_the_other_rows(builtin):
     batch = {"completion": [r"\boxed{9^{9^{9^{9}}}}", r"\boxed{1+1}"], "answer": ["2", "2"]}
     scores = builtin("math_verify", time_limit=2).score(batch)
