@@ -3,25 +3,13 @@
 import os
 from typing import Any
 
-import cffi
-
 from rewardhost import wire
 from rewardhost.errors import CallFailed, ConfigError, LoadError, PluginContract
 
+from ._abi import ffi
+
 ABI_VERSION = 1
 _OK, _ERROR, _CONFIG_ERROR = range(3)
-
-ffi = cffi.FFI()
-ffi.cdef("""
-    typedef struct { const char *data; uint64_t size; } rh_reply;
-    typedef struct {
-        uint32_t abi_version, size;
-        int32_t (*create)(const char *, uint64_t, void **, rh_reply *);
-        int32_t (*call)(void *, const char *, const char *, uint64_t, int64_t *, rh_reply *);
-        void (*destroy)(void *);
-    } rh_table;
-    const rh_table *rewardhost_plugin(void);
-""")
 
 # Never closed: a library may have started threads or registered exit handlers, which would then crash.
 _libraries: dict[str, Any] = {}
@@ -32,11 +20,11 @@ def _table(path: str) -> Any:
         try:
             _libraries[path] = ffi.dlopen(path, os.RTLD_NOW | os.RTLD_LOCAL)
         except OSError as error:
-            reason = str(error).partition(".  Additionally")[0].rpartition(f"{path}: ")[2]
+            reason = str(error).rpartition(f"{path}: ")[2]
             raise LoadError(f"the library does not open: {reason}") from None
     try:
         entry = _libraries[path].rewardhost_plugin
-    except AttributeError:
+    except ffi.error:
         raise PluginContract(
             "the symbol rewardhost_plugin, which REWARDHOST_PLUGIN defines", "a library that does not export it"
         ) from None

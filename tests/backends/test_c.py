@@ -4,10 +4,12 @@ import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from rewardhost import LoadError
+from rewardhost.backends.c import _abi, abi
 from rewardhost.backends.c.compiler import build
 
 ONE = {"completion": ["a"]}
@@ -26,6 +28,11 @@ REWARDHOST_PLUGIN(plugin) {
 def source(write):
     write("my values/value.h", "#ifndef VALUE\n#define VALUE 1\n#endif")
     return write("constant.c", SOURCE)
+
+
+def test_the_generated_declarations_are_current(tmp_path):
+    abi.write(tmp_path / "_abi.py")
+    assert (tmp_path / "_abi.py").read_text() == Path(_abi.__file__).read_text()
 
 
 def test_the_cache_follows_includes_and_flags(host, write, source):

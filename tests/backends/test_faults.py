@@ -179,7 +179,7 @@ def test_env_and_the_main_thread(host, write):
         import os, signal, sys
         def score(completion):
             signal.signal(signal.SIGALRM, signal.SIG_IGN)
-            heavy = sorted({"pydantic", "cffi"} & set(sys.modules))
+            heavy = sorted({"pydantic", "_cffi_backend"} & set(sys.modules))
             return {"reward": int(os.environ["MINE"]), "name": __name__, "heavy": heavy}
     """
     scores = host.load(f"{write('mine.py', source)}:score", env={"MINE": "4"}).score({"completion": ["a"]})
