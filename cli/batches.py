@@ -9,8 +9,7 @@ from typing import Any
 
 from rewardhost.errors import PluginContract, PluginFault, SchemaMismatch, show
 from rewardhost.pipeline import CompiledStep, MissingColumn, Pipeline
-from rewardhost.pipeline.table import spread, take
-from rewardhost.scores import Fault, Scores
+from rewardhost.scores import Scores
 
 from .columns import PARSED_KINDS, Columns
 from .readers import DataFile
@@ -35,6 +34,7 @@ class Batches:
         self.file = file
         self.columns = Columns(file)
         self._pipeline = pipeline
+        pipeline.fault_blank_answers = True  # in a file, that is how a missing value looks
         self._along = along
         self._rows_read = 0
         self._wanted = [*pipeline.inputs, *(_USUAL if pipeline.reads_all else ())]
@@ -56,15 +56,6 @@ class Batches:
             for step in steps
             if (source := _source(step, "completion"))
         }
-        self._golds = {step.name: source for step in steps if (source := _source(step, "answer"))}
-        # The host faults a null only where the plugin allows none. Other steps must not get the row at all.
-        self._lenient = [
-            step
-            for step in steps
-            if step.name in self._golds
-            and not step.gates
-            and ("answer" not in step.reads or step.reads["answer"].type.nullable)
-        ]
         self._groups: dict[str, set[Hashable]] = {source: set() for source in pipeline.group_by}
         self._last_keys: dict[str, Hashable] = {}
 
@@ -126,63 +117,20 @@ class Batches:
         """The first batch, checked against the steps and not scored."""
         if (rows := next(iter(self), None)) is None:
             raise DataError(f"{self.file.name} has no rows")
-        with self._explained(rows, range(len(rows))):
+        with self._explained(rows):
             self._pipeline.check(self.batch(rows))
         return rows
 
     def score(self, rows: Rows) -> tuple[Scores, bool]:
         """The rows' scores, and whether one of their faults has the policy "raise"."""
-        batch = self.batch(rows)
-        blanks = self._null_blank_golds(rows, batch)
-        withheld = {row: step for step in self._lenient for row in blanks.get(self._golds[step.name], ())}
-        sent = [row for row in range(len(rows)) if row not in withheld] if withheld else range(len(rows))
-        with self._explained(rows, sent):
+        with self._explained(rows):
             try:
-                scores, raised = self._pipeline.score({name: take(batch[name], sent) for name in batch}), False
+                return self._pipeline.score(self.batch(rows)), False
             except PluginFault as fault:
-                scores, raised = fault.scores, True
-        if withheld:
-            scores = self._with_withheld(scores, sent, withheld)
-            raised |= any(step.options.action("input") == "raise" for step in withheld.values())
-        for index, found in enumerate(scores.faults if blanks else ()):
-            gold = self._golds.get(found.step or "", "")
-            if found.row in blanks.get(gold, ()) and found.message == "column 'answer' is null":
-                scores.faults[index] = _blank_fault(found.row, gold, found.step)
-        return scores, raised
-
-    def _null_blank_golds(self, rows: Rows, batch: Batch) -> dict[str, set[int]]:
-        """Many a reward would pay for matching nothing. Returns the rows of each column that were blank."""
-        blanks = {}
-        for source in set(self._golds.values()):
-            values = batch.get(source) or self.columns.find(rows, source) or []
-            try:
-                if all(map(str.strip, values)):
-                    continue
-            except TypeError:
-                pass
-            if blank := {row for row, value in enumerate(values) if isinstance(value, str) and not value.strip()}:
-                blanks[source] = blank
-                batch[source] = [None if row in blank else value for row, value in enumerate(values)]
-        return blanks
-
-    def _with_withheld(self, scores: Scores, sent: Sequence[int], withheld: dict[int, CompiledStep]) -> Scores:
-        count = len(sent) + len(withheld)
-        whole = Scores(
-            spread(scores.rewards, sent, count),
-            {name: spread(values, sent, count) for name, values in scores.columns.items()},
-            [Fault(sent[fault.row], fault.kind, fault.message, fault.step) for fault in scores.faults],
-        )
-        for row, step in withheld.items():
-            whole.faults.append(_blank_fault(row, self._golds[step.name], step.name))
-            if not isinstance(reward := step.options.action("input"), str):
-                whole.columns[step.name][row] = reward
-                # With other steps the total stays unknown, since they have not seen the row either.
-                whole.rewards[row] = step.weight * reward if len(self._pipeline.steps) == 1 else None
-        whole.faults.sort(key=lambda fault: fault.row)
-        return whole
+                return fault.scores, True
 
     @contextmanager
-    def _explained(self, rows: Rows, sent: Sequence[int]) -> Iterator[None]:
+    def _explained(self, rows: Rows) -> Iterator[None]:
         """Errors about a batch, retold with the file's lines and columns."""
         file = self.file
         try:
@@ -192,12 +140,12 @@ class Batches:
         except PluginContract as breach:
             if breach.row is None:
                 raise
-            place, breach.row = rows.places[sent[breach.row]], None
+            place, breach.row = rows.places[breach.row], None
             raise file.error(place, str(breach)) from None
         except SchemaMismatch as mismatch:
             told = re.sub(
                 r"\brow (\d+)(?= holds| cannot)",
-                lambda found: f"{file.unit} {rows.places[sent[min(int(found[1]), len(sent) - 1)]]}",
+                lambda found: f"{file.unit} {rows.places[min(int(found[1]), len(rows) - 1)]}",
                 str(mismatch),
             )
             raise DataError(f"{file.name}: {told}") from None
@@ -211,10 +159,6 @@ class Batches:
         mapping = shlex.quote(f"{name}={_guess(name, self.columns.listed(rows))}")
         reader = f"step {readers[0].name!r}" if readers else "a step's gate"
         return self.columns.missing(rows, source, reader, f"Name the right one with --column {mapping}")
-
-
-def _blank_fault(row: int, source: str, step: str | None) -> Fault:
-    return Fault(row, "input", f"the gold answer, {source!r}, is empty", step)
 
 
 _ALSO_CALLED = {

@@ -1,6 +1,7 @@
 """Holds real columns against the schemas of a step."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from rewardhost.columns import convert
@@ -9,15 +10,24 @@ from rewardhost.schema import Schema
 
 
 def check_inputs(step: str, schema: Schema, columns: Mapping[str, list[Any]]) -> dict[int, str]:
-    """Raises for a wrong type. Returns the rows with a null where none may be, each with that column."""
+    """Raises for a wrong type. Returns the rows with a null where none may be, each with a message."""
     nulls: dict[int, str] = {}
     for name, column in schema.items():
         if name in columns:
             try:
-                nulls = dict.fromkeys(convert(name, column, columns[name])[1], name) | nulls
+                nulls = dict.fromkeys(convert(name, column, columns[name])[1], f"column {name!r} is null") | nulls
             except SchemaMismatch as error:
                 raise SchemaMismatch(f"step {step!r}: {error}") from None
     return nulls
+
+
+def blank_answers(answers: list[Any], source: str) -> dict[int, str]:
+    """The rows whose gold answer is blank, each with a message. Many a reward would pay for matching nothing."""
+    with suppress(TypeError):
+        if all(map(str.strip, answers)):
+            return {}
+    blank = (row for row, answer in enumerate(answers) if isinstance(answer, str) and not answer.strip())
+    return dict.fromkeys(blank, f"the gold answer, {source!r}, is empty")
 
 
 def check_outputs(step: str, schema: Schema, columns: Mapping[str, list[Any]], rows: Sequence[int]) -> None:

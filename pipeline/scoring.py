@@ -22,7 +22,7 @@ from .config import Settings, Step
 from .errors import listed
 from .events import emit, log
 from .plan import CompiledStep, Plan
-from .schemas import check_inputs, check_outputs
+from .schemas import blank_answers, check_inputs, check_outputs
 from .table import Columns, Rows, Table, spread, take
 from .total import Outcome, combine, fault_error
 
@@ -75,6 +75,8 @@ class Pipeline:
         self.export = settings.export
         self.on_none = settings.on_none
         self.run = run
+        self.fault_blank_answers = False
+        """Set this to make a blank `answer` an `input` fault of each step that would get it, whatever the plugin."""
 
         self._host = PluginHost()
         self._handles: dict[Step, Handle] = {}
@@ -211,7 +213,7 @@ class Pipeline:
                 todo = effect.todo if effect else rows
                 if verbose:
                     emit("started", step.name, len(todo))
-                scores = yield from _call(step, handle, table, todo)
+                scores = yield from _call(step, handle, table, todo, self.fault_blank_answers)
                 if effect:
                     scores = effect.finish(scores)
                 if scores.faults:
@@ -258,14 +260,19 @@ class Pipeline:
         raise TypeError("a Pipeline cannot be pickled; make it in the process that uses it")
 
 
-def _call(step: CompiledStep, handle: Handle, table: Table, rows: Rows) -> _Work:
+def _call(step: CompiledStep, handle: Handle, table: Table, rows: Rows, fault_blanks: bool) -> _Work:
     """One step's scores for the whole batch, of which its plugin gets `rows`."""
     meta, count = step.meta, table.count
     inputs = table.inputs(step, rows) if rows else {}
-    nulls: dict[int, str] = {}
+    refused: list[Fault] = []
     try:
-        if meta.input_schema and (found := check_inputs(step.name, meta.input_schema, inputs)):
-            nulls = {rows[at]: name for at, name in found.items()}
+        found = check_inputs(step.name, meta.input_schema, inputs) if meta.input_schema else {}
+        if fault_blanks and "answer" in inputs:
+            found |= blank_answers(
+                inputs["answer"], step.reads["answer"].source if "answer" in step.reads else "answer"
+            )
+        if found:
+            refused = [Fault(rows[at], "input", reason) for at, reason in found.items()]
             kept = [at for at in range(len(rows)) if at not in found]
             inputs, rows = {name: take(values, kept) for name, values in inputs.items()}, [rows[at] for at in kept]
         scores = (yield handle, inputs) if rows else Scores([])
@@ -280,8 +287,7 @@ def _call(step: CompiledStep, handle: Handle, table: Table, rows: Rows) -> _Work
         raise
 
     if len(rows) < count:
-        faults = [Fault(rows[fault.row], fault.kind, fault.message) for fault in scores.faults]
-        faults += [Fault(row, "input", f"column {name!r} is null") for row, name in nulls.items()]
+        faults = refused + [Fault(rows[fault.row], fault.kind, fault.message) for fault in scores.faults]
         columns = {name: spread(values, rows, count) for name, values in scores.columns.items()}
         scores = Scores(spread(scores.rewards, rows, count), columns, sorted(faults, key=lambda fault: fault.row))
     if meta.output_schema is not None:

@@ -22,6 +22,8 @@ def split(memory_limit: int) -> None:
     host = int(os.environ.pop("REWARDHOST_HOST_PID"))
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_SETMASK, _WAKERS)
+    # Crashes are routine here, and a core file would put the rows on disk. A plugin can raise this again.
+    resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
     if worker := os.fork():
         _keep(host, worker)
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
@@ -52,7 +54,6 @@ def _keep(host: int, worker: int) -> None:
     _kill_descendants()
 
     if (code := os.waitstatus_to_exitcode(status)) < 0:
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         if -code != signal.SIGKILL:
             signal.signal(-code, signal.SIG_DFL)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, [-code])

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import resource
 import signal
 import sys
 from collections import Counter
@@ -172,6 +173,16 @@ def test_a_hundred_megabytes_of_output(host, write, monkeypatch):
     assert host.load(f"{plugin}:flood", workers=1).score({"completion": ["", "\n"] * 50}).rewards == [1] * 100
     host.close()
     assert sum(sizes) == 10**8
+
+
+def test_workers_dump_no_core(host, write):
+    plugin = write("limit.py", "import resource\ndef limit(): return resource.getrlimit(resource.RLIMIT_CORE)[0]")
+    before = resource.getrlimit(resource.RLIMIT_CORE)
+    resource.setrlimit(resource.RLIMIT_CORE, (before[1], before[1]))
+    try:
+        assert host.load(f"{plugin}:limit").score({"completion": ["a"]}).rewards == [0]
+    finally:
+        resource.setrlimit(resource.RLIMIT_CORE, before)
 
 
 def test_env_and_the_main_thread(host, write):

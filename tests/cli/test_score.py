@@ -140,6 +140,15 @@ def test_a_blank_gold_answer_is_that_rows_fault_whatever_the_plugin(run, write, 
     assert run("score rows.csv", options, "--set on_fault=-1").rewards == [-1, 0, -1, 1]
 
 
+def test_a_blank_gold_answer_is_a_fault_like_any_other(run, write):
+    write("mine.py", "def lenient(answer=''): return 1\ndef short(completion): return 2")
+    steps = [("short", ""), ("lenient", 'when = "short"\non_fault = -1')]
+    write("run.toml", "\n".join(f'[[step]]\nname = "{n}"\nplugin = "mine.py:{n}"\n{more}' for n, more in steps))
+    write("rows.csv", "completion,answer\n4,\n4,4\n")
+    assert run("score rows.csv --config run.toml --run blank -o -").rewards == [1, 3]
+    assert run("replay blank -o -").rewards == [1, 3]
+
+
 def test_a_blank_gold_answer_down_a_path(run, rows_file, plugin):
     plugin("return 1", parameters="answer: str")
     rows_file([{"model": {"gold": ""}}, {"model": {"gold": 4}}])
