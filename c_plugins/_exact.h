@@ -12,7 +12,7 @@
 static inline decimal decimal_of(double value) {
     char printed[40];
     snprintf(printed, sizeof printed, "%.14e", value);
-    decimal result = {{"", 0}, 15, 0, 0};
+    decimal result = {.digits = 15};
     const char *at = printed;
     for (; *at != 'e'; at++)
         if (is_digit(*at)) result.word = result.word * 10 + (uint64_t)(*at - '0');
@@ -86,12 +86,18 @@ static inline bool within_by_digits(rh_row *row, const number *x, const number *
 
 static inline bool is_small(const number *x) { return x->top.digits <= WORD_DIGITS && x->bottom.digits <= WORD_DIGITS; }
 
+static inline decimal without_trailing_zeros(decimal value) {
+    for (; value.word && value.word % 10 == 0; value.word /= 10) value.exponent++;
+    return value;
+}
+
 /* Whether x and y differ by `tolerance` at most. Both must have a value. */
 static inline bool within(rh_row *row, const number *x, const number *y, const decimal *tolerance) {
-    bool alike = x->top.exponent == y->top.exponent && x->bottom.exponent == y->bottom.exponent &&
-                 x->bottom.word == y->bottom.word && is_small(x) && is_small(y);
-    if (!alike || tolerance->word) return within_by_digits(row, x, y, tolerance);
-    return x->top.word == y->top.word && (x->negative == y->negative || x->top.word == 0);
+    bool same_bottom = x->bottom.word == y->bottom.word && x->bottom.exponent == y->bottom.exponent;
+    if (!same_bottom || !is_small(x) || !is_small(y) || tolerance->word) return within_by_digits(row, x, y, tolerance);
+    decimal a = x->top, b = y->top;
+    if (a.exponent != b.exponent) a = without_trailing_zeros(a), b = without_trailing_zeros(b);
+    return (a.word == b.word) & ((a.word == 0) | ((a.exponent == b.exponent) & (x->negative == y->negative)));
 }
 
 #endif

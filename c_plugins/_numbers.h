@@ -9,10 +9,10 @@ enum { WORD_DIGITS = 18, FRACTION_DIGITS = 1024, EXPONENT_DIGITS = 4 };
 
 /* A run of digits times a power of ten. */
 typedef struct decimal {
-    rh_text written; /* the digits, with any separators and point among them */
     size_t digits;
     uint64_t word; /* their value, if there are at most WORD_DIGITS */
     int64_t exponent;
+    rh_text written; /* if there are more: the digits, with any separators and point among them */
 } decimal;
 
 typedef struct number {
@@ -20,7 +20,9 @@ typedef struct number {
     bool negative, percent;
 } number;
 
-static inline decimal small_decimal(uint64_t word) { return (decimal){{"", 0}, word < 10 ? 1 : WORD_DIGITS, word, 0}; }
+static inline decimal small_decimal(uint64_t word) {
+    return (decimal){.digits = word < 10 ? 1 : WORD_DIGITS, .word = word};
+}
 
 static inline bool is_zero(const decimal *value) {
     if (value->digits <= WORD_DIGITS) return value->word == 0;
@@ -57,9 +59,9 @@ static inline bool eat_separator(rh_text *rest) {
 }
 
 /* 1200, 1,200.50 or .5 */
-ALWAYS_INLINE bool eat_decimal(rh_text *rest, decimal *out) {
+static inline bool eat_decimal(rh_text *rest, decimal *out) {
     const char *start = rest->data;
-    *out = (decimal){{start, 0}, 0, 0, 0};
+    *out = (decimal){0};
     size_t leading = eat_digits(rest, out);
     if (rest->size > 3 && leading >= 1 && leading <= 3 && *start != '0')
         while (eat_separator(rest)) eat_digits(rest, out);
@@ -81,7 +83,7 @@ static inline int eat_superscript_digit(rh_text *rest) {
 }
 
 static inline bool eat_exponent(rh_text *rest, int64_t *exponent) {
-    decimal value = {{"", 0}, 0, 0, 0};
+    decimal value = {0};
     bool negative = !EAT(rest, "+") && (eat_minus(rest) || EAT(rest, "⁻"));
     if (!eat_digits(rest, &value))
         for (int digit; (digit = eat_superscript_digit(rest)) >= 0; value.digits++)
@@ -190,25 +192,32 @@ static inline bool ends_number(rh_text rest) {
     return c == '\0' || c == '\n' || c == '.' || c == '}' || c == '$';
 }
 
+static inline bool eat_any_number(rh_text *rest, number *out) {
+    rh_text ahead = *rest;
+    if (!eat_fraction(&ahead, out)) {
+        ahead = *rest;
+        out->bottom = small_decimal(1);
+        out->negative = false;
+        if (!eat_decimal(&ahead, &out->top)) return false;
+        eat_mixed_part(&ahead, out);
+    }
+    eat_power_of_ten(&ahead, &out->top);
+    *rest = ahead;
+    return true;
+}
+
 /* A number without a sign before it. A fraction may have one inside, and may have a zero below. */
 ALWAYS_INLINE bool eat_number(rh_text *rest, number *out) {
-    rh_text whole = *rest, fraction = *rest;
-    out->bottom = small_decimal(1);
+    rh_text ahead = *rest;
+    decimal whole = {0};
     out->negative = out->percent = false;
-    bool found = eat_decimal(&whole, &out->top);
-    if (!found || !ends_number(whole)) {
-        number ratio;
-        if (eat_fraction(&fraction, &ratio)) {
-            out->top = ratio.top, out->bottom = ratio.bottom, out->negative = ratio.negative;
-            whole = fraction;
-        } else if (!found) {
-            return false;
-        } else {
-            eat_mixed_part(&whole, out);
-        }
-        eat_power_of_ten(&whole, &out->top);
-    }
-    *rest = whole;
+    size_t digits = eat_digits(&ahead, &whole);
+    if (digits == 0 || digits > WORD_DIGITS || !ends_number(ahead) ||
+        (peek(ahead, 0) == '.' && is_digit(peek(ahead, 1))))
+        return eat_any_number(rest, out);
+    out->top.digits = digits, out->top.word = whole.word, out->top.exponent = 0;
+    out->bottom.digits = 1, out->bottom.word = 1, out->bottom.exponent = 0;
+    *rest = ahead;
     return true;
 }
 

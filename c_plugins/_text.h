@@ -112,17 +112,18 @@ ALWAYS_INLINE block test_at(const char *at, pair_test *test, rh_text sought) {
     return test(load_block(at), load_block(at + 1), sought);
 }
 
+ALWAYS_INLINE bool any_of_64(const char *at, pair_test *test, rh_text sought) {
+    block low = test_at(at, test, sought) | test_at(at + 16, test, sought);
+    return bits_of(low | test_at(at + 32, test, sought) | test_at(at + 48, test, sought));
+}
+
 /* The last pair of bytes that passes `test`, or NULL. */
 ALWAYS_INLINE const char *find_last_pair(rh_text text, pair_test *test, rh_text sought) {
     if (text.size < 2) return NULL;
     size_t places = text.size - 1;
     uint32_t hits;
-    for (; places >= 64; places -= 64) {
-        const char *at = text.data + places - 64;
-        block low = test_at(at, test, sought) | test_at(at + 16, test, sought);
-        block high = test_at(at + 32, test, sought) | test_at(at + 48, test, sought);
-        if (bits_of(low | high)) break;
-    }
+    while (places >= 64 && !any_of_64(text.data + places - 64, test, sought)) places -= 64;
+    if (places < 64 && text.size > 64 && !any_of_64(text.data, test, sought)) return NULL;
     for (; places >= 16; places -= 16)
         if ((hits = bits_of(test_at(text.data + places - 16, test, sought))))
             return text.data + places - 16 + (31 - __builtin_clz(hits));
