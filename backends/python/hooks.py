@@ -76,18 +76,28 @@ def register(
         _check(caller)
 
     scores = bool(manager.hook.rewardhost_score.get_hookimpls())
-    if function is None and not scores:
+    if function is None and scores:
+        return manager, None
+    if function is not None and (scores or manager.hook.rewardhost_describe.get_hookimpls()):
+        raise PluginContract("either a @reward function, or rewardhost_score and rewardhost_describe", "both")
+    hooks = _hooks_of(function, holder, config, fatal)
+    manager.register(hooks)
+    return manager, hooks if isinstance(hooks, RowReward) else None
+
+
+def _hooks_of(function: Any, holder: object, config: dict[str, Any], fatal: tuple[type, ...]) -> object:
+    if hasattr(function, MARK):
+        return RowReward(function, getattr(function, MARK), fatal)
+    from . import foreign
+
+    if function is None and isinstance(holder, ModuleType) and not hasattr(holder, "rewardhost_describe"):
+        function = foreign.obvious(holder)
+    if function is None:
         raise PluginContract(
             "a function marked @reward or a hook named rewardhost_score",
             "a module with neither. To score with an unmarked function, load FILE.py:FUNCTION",
         )
-    if function is None:
-        return manager, None
-    if scores or manager.hook.rewardhost_describe.get_hookimpls():
-        raise PluginContract("either a @reward function, or rewardhost_score and rewardhost_describe", "both")
-    rows = RowReward(function, getattr(function, MARK, {}), fatal)
-    manager.register(rows)
-    return manager, rows
+    return foreign.adapt(function, config, fatal)
 
 
 def _is_scoring_function(target: object) -> bool:

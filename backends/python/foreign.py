@@ -1,0 +1,268 @@
+"""Runs a reward function that was written for TRL or verl, as that trainer would call it.
+
+The names of its parameters tell which trainer it is for. `config` is passed as keyword arguments.
+"""
+
+import dis
+import functools
+import inspect
+from collections.abc import Callable, Mapping, MutableSequence
+from types import CodeType, ModuleType, SimpleNamespace
+from typing import Any, NamedTuple
+
+from rewardhost.authoring import MARK
+from rewardhost.errors import ConfigError, LoadError, suggest
+from rewardhost.schema import Column
+
+from .rows import RowReward, _reply
+
+Function = Callable[..., Any]
+
+
+class _Convention(NamedTuple):
+    columns: dict[str, str]
+    """Our column for each argument that the trainer always passes."""
+    text: str
+    """The type of `completion`: TRL hands over chat messages as they are."""
+    fills_defaults: bool
+    """Whether a data set's column replaces a parameter's default. verl's defaults are settings."""
+
+
+_TRL = _Convention(
+    {
+        "prompts": "prompt",
+        "completions": "completion",
+        "completion_ids": "completion_ids",
+        "trainer_state": "trainer_state",
+    },
+    text="any",
+    fills_defaults=True,
+)
+_VERL = _Convention(
+    {
+        "solution_str": "completion",
+        "ground_truth": "answer",
+        "data_source": "data_source",
+        "extra_info": "extra_info",
+        "reward_router_address": "reward_router_address",
+    },
+    text="str",
+    fills_defaults=False,
+)
+_VERL_BATCH = _VERL._replace(
+    columns={
+        "solution_strs": "completion",
+        "ground_truths": "answer",
+        "data_sources": "data_source",
+        "extra_infos": "extra_info",
+    }
+)
+
+# Live objects stay in the trainer's process. Without a logger the rewards are the same; without the others, not.
+_LOGGERS = ("log_extra", "log_metric")
+_LIVE = ("environments", "reward_model_tokenizer")
+
+
+def _parameters(function: Any) -> Mapping[str, inspect.Parameter]:
+    try:
+        return inspect.signature(function).parameters
+    except (TypeError, ValueError):
+        return {}
+
+
+def _takes_rest(function: Function) -> bool:
+    return any(parameter.kind is parameter.VAR_KEYWORD for parameter in _parameters(function).values())
+
+
+def _convention(function: Function) -> _Convention | None:
+    names = _parameters(function).keys()
+    if inspect.isclass(function) or "completion" in names:
+        return None
+    if "completions" in names or (names & {"prompts", "completion_ids"} and _takes_rest(function)):
+        return _TRL
+    return _VERL if "solution_str" in names else _VERL_BATCH if "solution_strs" in names else None
+
+
+def obvious(module: ModuleType) -> Function | None:
+    """The function that a module is about: `compute_score`, as in verl, or its only one for a trainer."""
+    found = {
+        name: value
+        for name, value in vars(module).items()
+        if (name == "compute_score" or (inspect.isfunction(value) and value.__module__ == module.__name__))
+        and not name.startswith("_")
+        and _convention(value)
+    }
+    if len(found) > 1 and "compute_score" not in found:
+        raise LoadError(
+            f"the module has several reward functions ({', '.join(found)}); choose one by adding :{next(iter(found))}"
+        )
+    return found.get("compute_score") or next(iter(found.values()), None)
+
+
+def adapt(function: Function, config: dict[str, Any], fatal: tuple[type, ...]) -> "RowReward | _WholeBatch":
+    """The hooks for a function that is not marked `@reward`, or for the one that it makes if it is a factory."""
+    declared: dict[str, Any] = {}
+    if _convention(function) is None and (made := _made_by(function, config)):
+        function, declared, config = made, {"options": None}, {}
+    if hasattr(function, MARK) or (convention := _convention(function)) is None:
+        return RowReward(function, declared | getattr(function, MARK, {}), fatal)
+    call = _Call(function, convention, config)
+    call.description |= declared
+    return _EachRow(call, fatal) if convention is _VERL else _WholeBatch(call)
+
+
+def _made_by(factory: Function, config: dict[str, Any]) -> Function | None:
+    """What a factory makes of the config. None for a function that needs columns, and so scores rows itself."""
+    parameters = _parameters(factory)
+    if "completion" in parameters or inspect.iscoroutinefunction(factory) or (_takes_rest(factory) and not config):
+        return None
+    signature = inspect.signature(factory)
+    arguments = {"config": config} if "config" in parameters and "config" not in config else config
+    try:
+        signature.bind(**arguments)
+    except TypeError as error:
+        says_so = inspect.isclass(factory) or "Callable" in str(signature.return_annotation)
+        if not (says_so or (arguments is config and config.keys() & parameters.keys())):
+            return None
+        hints = "".join(suggest(key, parameters) for key in config if key not in parameters)
+        raise ConfigError(
+            f"config does not fit the factory: {error}{hints}; it takes {', '.join(parameters) or 'no config'}"
+        ) from None
+    made = factory(**arguments)
+    return made if callable(made) else None
+
+
+def _code(function: Any) -> CodeType | None:
+    while isinstance(function := inspect.unwrap(function), functools.partial):
+        function = function.func
+    return getattr(function if inspect.isroutine(function) else inspect.unwrap(function.__call__), "__code__", None)
+
+
+def _used(function: Function) -> set[object]:
+    """The variables that a function's code refers to, and the constants that could be keys of its `**kwargs`."""
+    if (code := _code(function)) is None:
+        return set(_parameters(function))
+    used: set[object] = {key for key in code.co_consts if isinstance(key, str)} if _takes_rest(function) else set()
+    for instruction in dis.get_instructions(code):
+        if instruction.opcode in dis.haslocal or instruction.opcode in dis.hasfree:
+            names = instruction.argval
+            used.update(set(names if isinstance(names, tuple) else [names]) & _parameters(function).keys())
+    return used
+
+
+class _Call:
+    """How a batch becomes a function's keyword arguments."""
+
+    def __init__(self, function: Function, convention: _Convention, config: dict[str, Any]) -> None:
+        self.function = function
+        self.config = config
+        self._takes_rest = _takes_rest(function)
+        named = {
+            name: parameter.default is parameter.empty
+            for name, parameter in _parameters(function).items()
+            if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+        }
+        required = {name for name in named if named[name]} - config.keys()
+        used = _used(function)
+        for name in (*_LOGGERS, *_LIVE):
+            if name in required or (name in _LIVE and name in used and name not in config):
+                raise LoadError(
+                    f"the function needs {name!r}, a live object that cannot leave the trainer's process. "
+                    + ("Give that parameter the default None" if name in _LOGGERS else "Let the trainer call it itself")
+                )
+
+        # A trainer makes a function name arguments that it has no use for, and the data need not have those.
+        self._unused = (required & convention.columns.keys()) - used
+        wanted = [*named, *convention.columns] if self._takes_rest else named
+        self._columns = {
+            name: convention.columns.get(name, name)
+            for name in wanted
+            if (name in convention.columns or name in required or convention.fills_defaults)
+            and name not in (*config, *_LOGGERS, *_LIVE)
+        }
+        self._not_rest = {*named, *config, *convention.columns, *convention.columns.values()}
+
+        # Nulls reach the function, as they do in a trainer: a data set of several tasks is full of them.
+        reads = {
+            column: Column("any", nullable=True, optional=name not in required - self._unused or column == "extra_info")
+            for name, column in self._columns.items()
+        }
+        if "completion" in reads:
+            optional = reads["completion"].optional
+            reads["completion"] = Column(convention.text, optional, optional)
+        settings = [name for name in named if name not in convention.columns and name not in _LOGGERS]
+        self.description: dict[str, Any] = {
+            "reads": reads,
+            "reads_all": self._takes_rest,
+            "options": None if self._takes_rest else dict.fromkeys(settings, "a keyword argument of the function"),
+        }
+
+    def arguments(self, batch: dict[str, list[Any]], rows: int) -> dict[str, list[Any]]:
+        """A list for each argument that comes from the data."""
+        arguments = {}
+        if self._takes_rest:
+            arguments = {name: values for name, values in batch.items() if name not in self._not_rest}
+        for name, column in self._columns.items():
+            if column in batch:
+                arguments[name] = batch[column]
+            elif column == "extra_info":
+                arguments[name] = [{} for _ in range(rows)]
+            elif name in self._unused:
+                arguments[name] = [None] * rows
+        return arguments
+
+
+class _WholeBatch:
+    """A function of lists. It may normalise over them, so nothing declares its rows independent."""
+
+    def __init__(self, call: _Call) -> None:
+        self._call = call
+
+    def rewardhost_describe(self) -> dict[str, Any]:
+        return self._call.description
+
+    def rewardhost_score(self, batch: dict[str, list[Any]], rows: int) -> Any:
+        arguments: dict[str, Any] = self._call.arguments(batch, rows)
+        if isinstance(state := arguments.get("trainer_state", [None])[0], dict):
+            arguments["trainer_state"] = SimpleNamespace(**state)
+        result = self._call.function(**arguments, **self._call.config)
+        return _joined_later(result) if inspect.isawaitable(result) else _joined(result)
+
+
+class _EachRow(RowReward):
+    """A function of one row, as verl calls it."""
+
+    def __init__(self, call: _Call, fatal: tuple[type, ...]) -> None:
+        function, config = call.function, call.config
+
+        def now(**row: Any) -> Any:
+            return _renamed(function(**row, **config))
+
+        async def later(**row: Any) -> Any:
+            return _renamed(await function(**row, **config))
+
+        super().__init__(later if RowReward(function, {}, fatal).asynchronous else now, {}, fatal)
+        self._call = call
+
+    def rewardhost_describe(self) -> dict[str, Any]:
+        return {**self._call.description, "per_row": True, "asynchronous": self.asynchronous}
+
+    def rewardhost_score(self, batch: Any, rows: int, config: object, progress: MutableSequence[int]) -> Any:
+        return super().rewardhost_score(self._call.arguments(batch, rows), rows, config, progress)
+
+
+def _renamed(result: Any) -> Any:
+    """verl's `score` is our `reward`. A key of that name beside it becomes the column `own_reward`."""
+    if not (isinstance(result, dict) and "score" in result):
+        return result
+    return {{"score": "reward", "reward": "own_reward"}.get(key, key): value for key, value in result.items()}
+
+
+def _joined(results: Any) -> Any:
+    if type(results) is list and dict in set(map(type, results)):
+        return _reply([_renamed(result) for result in results], [])
+    return results
+
+
+async def _joined_later(results: Any) -> Any:
+    return _joined(await results)
