@@ -1,0 +1,46 @@
+import pytest
+
+
+@pytest.fixture
+def config(write):
+    """Writes a pipeline whose second step halves `level`, and crashes on the completion "crash"."""
+    write(
+        "risky.py",
+        """
+        import ctypes, os
+        from rewardhost import reward
+
+        @reward
+        def risky(completion: str, level: int = 0):
+            if completion == "crash":
+                ctypes.string_at(0)
+            return {"reward": level / 2, "seen": completion, "host": os.getppid()}
+        """,
+    )
+
+    def config(top="", risky="", name="run.toml"):
+        steps = f"""
+            [[step]]
+            name = "correct"
+            plugin = "builtin:numeric_answer"
+
+            [[step]]
+            name = "risky"
+            plugin = "risky.py"
+            workers = 1
+            {risky}
+        """
+        return str(write(name, f"{top}\n{steps}"))
+
+    return config
+
+
+@pytest.fixture
+def single(write):
+    """Writes a pipeline of one Python plugin."""
+
+    def single(source, more=""):
+        write("only.py", source)
+        return str(write("only.toml", f'[[step]]\nname = "only"\nplugin = "only.py"\n{more}'))
+
+    return single

@@ -1,0 +1,224 @@
+"""The adapters, called as their trainers call them. test_trainers.py has the trainers themselves."""
+
+import asyncio
+import multiprocessing
+import pickle
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from support import eventually
+
+from rewardhost import ConfigError, PluginFault, SchemaMismatch
+from rewardhost.integrations import openrlhf, trl, verl
+from rewardhost.integrations.gather import Gatherer, may_gather
+from rewardhost.pipeline import Pipeline, Step
+
+SKIP = 'on_fault = "skip"'
+NO_FAULTS = {"faults/raised": 0, "faults/timeout": 0, "faults/crashed": 0, "faults/input": 0}
+
+
+def test_importing_an_adapter_imports_no_trainer():
+    script = """if True:
+        import sys
+        from rewardhost.integrations import openrlhf, trl, verl
+        assert not {"trl", "verl", "openrlhf", "torch", "ray"} & sys.modules.keys()
+    """
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_trl_masks_a_skipped_row_and_gets_metrics(config):
+    function = trl.reward_func(config('export = { pred = "risky.seen" }', SKIP))
+    metrics, extras = {}, {}
+    rewards = function(
+        prompts=["?"] * 3,
+        completions=[[{"role": "assistant", "content": text}] for text in ("so 4", "crash", "5")],
+        answer=["4"] * 3,
+        level=[1, 1, 3],
+        image=[object()] * 3,
+        log_metric=metrics.__setitem__,
+        log_extra=extras.__setitem__,
+    )
+    assert (function.__name__, rewards) == ("run", [1.5, None, 1.5])
+    assert metrics == {**NO_FAULTS, "faults/crashed": 1, "reward/correct": 1 / 3, "reward/risky": 1}
+    assert extras == {"pred": ["so 4", None, "5"]}
+
+
+def test_a_fault_raises_by_default(config, caplog):
+    path = config("on_none = 0.0")
+    with pytest.raises(PluginFault, match="crashed"):
+        trl.reward_func(path)(prompts=["?"], completions=["crash"], answer=["4"])
+    with pytest.raises(PluginFault, match="crashed"):
+        verl.compute_score("gsm8k", "crash", "4", {}, config=path)
+    with pytest.raises(PluginFault, match="crashed"):
+        openrlhf.reward_func(path)(["?crash"], ["?"], ["4"])
+    assert any(record.levelname == "ERROR" and "crashed" in record.message for record in caplog.records)
+
+
+def test_a_trl_function_gets_plain_columns_and_the_step_but_nothing_live(single):
+    path = single("""
+        def theirs(prompts, completions, completion_ids, trainer_state, **kwargs):
+            assert kwargs == {"level": [3]} and prompts == [[{"role": "user", "content": [{"type": "image"}]}]]
+            return [trainer_state.global_step + sum(ids) for ids in completion_ids]
+    """)
+    rewards = trl.reward_func(path)(
+        prompts=[[{"role": "user", "content": [{"type": "image", "image": object()}]}]],
+        completions=["a"],
+        completion_ids=[[1, 2]],
+        trainer_state=SimpleNamespace(global_step=10, lock=threading.Lock()),
+        environments=[object()],
+        image=[object()],
+        level=[3],
+    )
+    assert rewards == [13]
+
+
+def host_of(function):
+    extras = {}
+    assert function(prompts=["?"], completions=["4"], answer=["4"], log_extra=extras.__setitem__) == [1]
+    return extras["host"][0]
+
+
+@pytest.mark.parametrize("start", ["fork", "spawn"])
+def test_plugins_load_once_in_each_process(config, start):
+    function = trl.reward_func(config('export = { host = "risky.host" }'))
+    copies = [pickle.loads(pickle.dumps(function)) for _ in range(16)]
+    with ThreadPoolExecutor(16) as threads:
+        assert len(set(threads.map(host_of, [function, *copies]))) == 1
+    with multiprocessing.get_context(start).Pool(1) as pool:
+        row = {"prompts": ["?"], "completions": ["4"], "answer": ["4"], "level": [2]}
+        assert pool.apply(function, kwds=row) == [2]
+    assert host_of(function) == host_of(copies[0])
+
+
+def test_an_adapter_made_after_an_edit_runs_the_edit(config):
+    row = {"prompts": ["?"], "completions": ["4"], "answer": ["4"], "level": [2]}
+    before = trl.reward_func(config())
+    assert before(**row) == [2]
+    assert (trl.reward_func(config(risky="weight = 3.0"))(**row), before(**row)) == ([4], [2])
+
+
+def test_a_config_that_is_not_there(tmp_path):
+    with pytest.raises(ConfigError, match="no config file"):
+        trl.reward_func(tmp_path / "absent.toml")
+    with pytest.raises(ConfigError, match=r"reward_kwargs\.config="):
+        verl.compute_score("gsm8k", "4", "4", {})
+
+
+@pytest.mark.parametrize("call", [verl.compute_score, lambda **row: asyncio.run(verl.acompute_score(**row))])
+def test_verl_gets_the_same_keys_for_every_row(config, call):
+    path = config('on_none = -1.0\nexport = { acc = "correct", pred = "risky.seen" }', SKIP)
+    info = {"level": np.int64(1), "answer": "a worked solution", "tool": object()}
+    good, bad = (
+        call(data_source="gsm8k", solution_str=text, ground_truth="4", extra_info=info, config=path)
+        for text in ("4", "crash")
+    )
+    assert good == {"score": 1.5, "acc": 1, "pred": "4", "reward/correct": 1, "reward/risky": 0.5, **NO_FAULTS}
+    assert bad.keys() == good.keys()
+    assert (bad["score"], bad["faults/crashed"], bad["reward/risky"]) == (-1, 1, None)
+
+
+def test_verl_takes_the_config_that_scores_its_data_files(single):
+    path = single(
+        "def compute_score(solution_str, ground_truth, extra_info):\n    return extra_info == {'n': ground_truth}",
+        'columns = { answer = "reward_model.ground_truth" }',
+    )
+    assert verl.compute_score("a", "", 4, {"n": 4, "tool": object()}, config=path)["score"] == 1
+
+
+def test_none_is_an_error_where_it_cannot_be_masked(config):
+    path = config(risky=SKIP)
+    with pytest.raises(ConfigError, match=r"(?s)verl cannot mask.*on_none = 0\.0.*'risky' faulted \(crashed\)"):
+        verl.compute_score("gsm8k", "crash", "4", {}, config=path)
+    with pytest.raises(ConfigError, match=r"OpenRLHF cannot mask.*on_none"):
+        openrlhf.reward_func(path)(["?crash"], ["?"], ["4"])
+
+
+def test_groups_are_refused_where_they_may_be_cut(single):
+    path = single("""
+        def rewardhost_describe():
+            return {"reads": ["completion"], "group_by": "prompt"}
+
+        def rewardhost_score(rows):
+            return [0] * rows
+    """)
+    for call in (
+        lambda: trl.reward_func(path)(prompts=["?"], completions=["4"]),
+        lambda: verl.compute_score("gsm8k", "4", "4", {}, config=path),
+        lambda: openrlhf.reward_func(path)(["?4"], ["?"], ["4"]),
+    ):
+        with pytest.raises(ConfigError, match="'only' has a group_by"):
+            call()
+
+
+def test_verl_threads_get_their_own_rewards_and_their_own_errors(write):
+    path = write("run.toml", '[[step]]\nname = "correct"\nplugin = "builtin:numeric_answer"\nbackend = "sidecar"')
+
+    def score(n):
+        truth = None if n % 50 == 0 else {"not": "text"} if n % 50 == 1 else n - n % 3
+        try:
+            return verl.compute_score("gsm8k", f"It is {n}", truth, {}, config=path)["score"]
+        except (PluginFault, SchemaMismatch) as error:
+            return type(error)
+
+    with ThreadPoolExecutor(16) as threads:
+        results = list(threads.map(score, range(2000)))
+    assert results == [{0: PluginFault, 1: SchemaMismatch}.get(n % 50, n % 3 == 0) for n in range(2000)]
+
+
+def test_rows_that_queue_behind_a_call_go_together():
+    batches = []
+
+    def score(rows):
+        batches.append(len(rows))
+        if len(batches) == 1:
+            eventually(lambda: len(rows) + len(gatherer._queue) == 8)
+        return [{"twice": 2 * row["n"]} for row in rows]
+
+    gatherer = Gatherer(score)
+    with ThreadPoolExecutor(8) as threads:
+        assert [result["twice"] for result in threads.map(gatherer, ({"n": n} for n in range(8)))] == [*range(0, 16, 2)]
+    assert sum(batches) == 8 and len(batches) <= 2
+
+
+def test_only_plugins_that_cannot_hang_are_gathered(config):
+    with Pipeline.from_config(config()) as mixed, Pipeline([Step("a", "builtin:numeric_answer")]) as bundled:
+        assert (may_gather(mixed), may_gather(bundled)) == (False, True)
+
+
+LONG = "<|im_start|>user\nA long question, whose example answer is \\boxed{4} .<|im_end|>\n<|im_start|>assistant\n"
+
+
+@pytest.mark.parametrize(
+    ("prompt", "decoded"),
+    [
+        (LONG, LONG),
+        (LONG, LONG.replace(" .", ".")),
+        (LONG, "\ufffd" + LONG[25:]),
+        ("cafe\u0301 " + LONG, "café " + LONG),
+        ("<|image_pad|>" + LONG, "<|image_pad|>" * 9 + LONG),
+    ],
+    ids=["the same", "spaces", "truncated", "normalised", "image"],
+)
+def test_openrlhf_scores_the_response_alone(single, prompt, decoded):
+    path = single(
+        "from rewardhost import reward\n@reward\ndef same(completion, answer):\n    return completion == answer"
+    )
+    response = " No idea.\n</think></think>"
+    reply = openrlhf.reward_func(path)([f"{decoded}{response}<|im_end|>"], [prompt], [response])
+    assert reply == {"rewards": 1, "scores": 1, "extra_logs": {"reward/only": 1, "applied/only": 1, **NO_FAULTS}}
+
+
+def test_openrlhf_never_guesses_where_the_response_begins(config):
+    with pytest.raises(SchemaMismatch, match="does not begin with its prompt"):
+        openrlhf.reward_func(config())(["t: \\boxed{4}"], ["another text"], ["4"])
+
+
+def test_openrlhf_with_several_rows(config):
+    function = openrlhf.reward_func(config('on_none = -1.0\nexport = { scores = "correct" }', SKIP))
+    reply = function(["?4", "?crash"], ["?", "?"], ["4", "4"])
+    assert (reply["rewards"], reply["scores"], reply["extra_logs"]["applied/risky"]) == ([1, -1], [1, 0], [1, 0])
