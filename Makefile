@@ -32,6 +32,10 @@ lint: $(VENV)/.test
 bench: $(VENV)/.bench
 	$(BIN)/python -m benchmarks $(ONLY)
 
+fuzz: $(VENV)/.base
+	$(BIN)/pip install -q --group fuzz
+	PYTHON=$(BIN)/python tests/fuzz/run
+
 $(VENV)/.base: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install -q 'pip>=25.1'

@@ -25,13 +25,26 @@ static int cut_at_last_tag(const options *chosen, rh_text *text) {
     return TAGS;
 }
 
+/* Takes the answer block off the end, with the white space around it. */
+static bool drop_answer(const options *chosen, rh_text *text) {
+    drop_while(text, rh_is_space);
+    if (!drop_text(text, chosen->tags[ANSWER_CLOSE]) || cut_at_last_tag(chosen, text) != ANSWER_OPEN) return false;
+    text->size -= chosen->tags[ANSWER_OPEN].size;
+    drop_while(text, rh_is_space);
+    return true;
+}
+
 static bool well_formed(const options *chosen, rh_text text, bool opened) {
     text = rh_trim(text);
     if (!opened && !eat_text(&text, chosen->tags[THINK_OPEN])) return false;
-    if (!drop_text(&text, chosen->tags[ANSWER_CLOSE]) || cut_at_last_tag(chosen, &text) != ANSWER_OPEN) return false;
-    text.size -= chosen->tags[ANSWER_OPEN].size;
-    drop_while(&text, rh_is_space);
-    return drop_text(&text, chosen->tags[THINK_CLOSE]) && cut_at_last_tag(chosen, &text) == TAGS;
+    return drop_answer(chosen, &text) && drop_text(&text, chosen->tags[THINK_CLOSE]) &&
+           cut_at_last_tag(chosen, &text) == TAGS;
+}
+
+/* A parser has already taken the think block out of this message, so it does not matter who opened it. */
+static bool well_formed_apart(const options *chosen, rh_reader parts) {
+    rh_text reasoning = rh_next(&parts).text, text = rh_next(&parts).text;
+    return cut_at_last_tag(chosen, &reasoning) == TAGS && drop_answer(chosen, &text) && text.size == 0;
 }
 
 static double score(rh_row *row) {
@@ -40,6 +53,7 @@ static double score(rh_row *row) {
         return rh_misconfigured(row, "think_format needs the option 'opened', because there is no text prompt to show "
                                      "whether the chat template opens the think block. Set it to true if the template "
                                      "ends with the opening tag, and to false if the model writes it");
+    if (rh_column(row, COMPLETION).type == RH_ARRAY) return well_formed_apart(chosen, rh_column(row, COMPLETION).items);
     bool opened = chosen->opened || prompt_opens(rh_str(row, PROMPT), chosen->tags[THINK_OPEN]);
     return well_formed(chosen, rh_str(row, COMPLETION), opened);
 }
@@ -65,7 +79,7 @@ static bool read_tags(rh_plugin *plugin, rh_text *tags) {
 
 REWARDHOST_PLUGIN(plugin) {
     rh_name(plugin, "think_format", "1 if the completion is one think block and then one answer block, else 0.");
-    rh_reads(plugin, "completion", "str");
+    rh_reads(plugin, "completion", "turn");
     rh_reads(plugin, "prompt", "plain_str?");
     rh_scores_with(plugin, score);
 

@@ -10,13 +10,14 @@ from typing import Any
 
 from . import wire
 from .errors import SchemaMismatch, show, suggest
-from .schema import Column
+from .schema import TEXT_KINDS, Column
 from .scores import Batch
 
 _EXACT = {"int": int, "float": float, "bool": bool, "list": list, "dict": dict}
 _SPEAKER = {"completion": "assistant", "prompt": "user"}
 _last = itemgetter(-1)
 _WANTED = {"str": "text, a number or chat messages", "texts": "a text or a list of texts"}
+_WANTED["turn"] = _WANTED["str"]
 
 
 def as_list(name: str, values: Any) -> list[Any]:
@@ -59,9 +60,9 @@ def select(batch: Batch, names: Mapping[str, Column], everything: bool) -> tuple
 def convert(name: str, column: Column, values: list[Any]) -> tuple[list[Any], list[int]]:
     """The values in the column's type, and the rows that are null where the column allows none."""
     kind = column.kind
-    if kind in ("str", "plain_str", "texts") and _all_strings(values):
+    if kind in TEXT_KINDS and _all_strings(values):
         return values, []
-    if kind == "str" and (texts := _uniform_texts(name, values)):
+    if kind in ("str", "turn") and (texts := _uniform_texts(name, values)):
         return texts, []
     if kind == "plain_str":
         values = [value if isinstance(value, str) else None for value in values]
@@ -110,8 +111,14 @@ def _unwrapped(value: Any) -> Any:
 
 
 def _text(value: Any, name: str) -> str | None:
+    turn = _turn(value, name)
+    return f"<think>{turn[0]}</think>{turn[1]}" if isinstance(turn, list) else turn
+
+
+def _turn(value: Any, name: str) -> str | list[str] | None:
+    """A value's text; or, for a chat message that keeps its reasoning apart, that and its text."""
     if type(value) is list:
-        return chat_text(value, name)
+        return _last_said(value, name)
     if isinstance(value, str):
         return value
     if isinstance(value, bool):
@@ -124,14 +131,14 @@ def _text(value: Any, name: str) -> str | None:
             raise TypeError
         return None if number.is_nan() else format(number, "f")  # NaN is how pandas says "missing"
     if isinstance(value, tuple):
-        return chat_text(list(value), name)
+        return _last_said(list(value), name)
     if type(plain := _unwrapped(value)) is type(value):
         raise TypeError
-    return _text(plain, name)
+    return _turn(plain, name)
 
 
-def chat_text(messages: list[Any], name: str) -> str:
-    """The text that chat messages stand for in the column `name`. TypeError if they are none.
+def _last_said(messages: list[Any], name: str) -> str | list[str]:
+    """What chat messages stand for in the column `name`. TypeError if they are none.
 
     That is the last message with text: the assistant's for `completion`, the user's for `prompt`,
     and anyone's for another column.
@@ -145,7 +152,7 @@ def chat_text(messages: list[Any], name: str) -> str:
             if type(text) is not str:
                 text = _joined(text)
             if reasoning := message.get("reasoning_content"):
-                return "<think>" + reasoning + "</think>" + text  # type: ignore[no-any-return]
+                return [_joined(reasoning), text]
             if text:
                 return text
     except (LookupError, AttributeError):
@@ -199,6 +206,7 @@ _list = _instance_of(list | tuple, list)
 
 _CONVERTERS: dict[str, Callable[[Any, str], Any]] = {
     "str": _text,
+    "turn": _turn,
     "texts": _texts,
     "int": _int,
     "float": _float,

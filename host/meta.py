@@ -2,7 +2,7 @@
 
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_serializer, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_serializer, model_validator
 
 from .errors import ConfigError
 from .options import explain
@@ -80,14 +80,6 @@ class StepMeta(BaseModel):
 
     def __init__(self, name: str | None = None, **fields: Any) -> None:
         super().__init__(**(fields if name is None else {"name": name, **fields}))
-
-    @field_validator("input_schema", "output_schema", mode="before")
-    @classmethod
-    def _spells_types(cls, schema: Any) -> Any:
-        # `Schema` takes what it does not know for an annotation, and so for "any".
-        if isinstance(schema, dict) and any(isinstance(spec, int | float | list | dict) for spec in schema.values()):
-            raise ValueError('should give each column a type, as in { completion = "str" }')
-        return schema
 
     def with_max_turns(self, max_turns: int) -> Self:
         return self._with(max_turns=max_turns)

@@ -7,8 +7,9 @@ import typing
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-KINDS = ("str", "int", "float", "bool", "list", "dict", "any", "texts", "plain_str")
-"""`texts` is a text or a list of texts. `plain_str` is a string; anything else arrives as null."""
+TEXT_KINDS = ("str", "texts", "plain_str", "turn")
+"""A string arrives as it is in each. docs/plugin-host.md says what they make of other values."""
+KINDS = (*TEXT_KINDS, "int", "float", "bool", "list", "dict", "any")
 
 _PLAIN = {str: "str", bool: "bool", int: "int", float: "float"}
 
@@ -59,7 +60,10 @@ class Schema(Mapping[str, Column]):
     __slots__ = ("_columns",)
 
     def __init__(self, columns: Mapping[str, object] | None = None, /, **more: object) -> None:
-        self._columns = {name: Column.of(spec) for name, spec in {**(columns or {}), **more}.items()}
+        specs = {**(columns or {}), **more}
+        if any(isinstance(spec, int | float | list | dict) for spec in specs.values()):
+            raise ValueError('should give each column a type, as in { completion = "str" }')
+        self._columns = {name: Column.of(spec) for name, spec in specs.items()}
 
     def __getitem__(self, name: str) -> Column:
         return self._columns[name]

@@ -14,7 +14,7 @@ from .handle import Handle
 from .options import LoadOptions
 from .plugin_host import PluginHost
 from .reference import registered, resolve
-from .schema import Column
+from .schema import TEXT_KINDS, Column
 from .scores import Batch, Scores
 
 __all__ = ["AWKWARD_TEXTS", "Finding", "Report", "assert_sound", "check_plugin"]
@@ -33,7 +33,7 @@ AWKWARD_TEXTS: Mapping[str, str] = {
 """What a model writes sooner or later, by description."""
 
 _ANY = Column("any")
-_TEXT_KINDS = ("str", "plain_str", "texts", "any")
+_TEXT_KINDS = (*TEXT_KINDS, "any")
 _MODEL_FACING = ("completion", "prompt")
 _SAMPLE = {
     "prompt": ["What is 2 + 2?"] * 4,

@@ -7,7 +7,7 @@ from dataclasses import replace
 from rewardhost.description import Description
 from rewardhost.errors import ConfigError, Fatal, PluginContract, suggest
 from rewardhost.reference import choose
-from rewardhost.schema import Column, Schema
+from rewardhost.schema import TEXT_KINDS, Column, Schema
 
 from .config import Settings, Step
 from .errors import CompileError, listed
@@ -17,13 +17,11 @@ from .secrecy import leaks
 _RESERVED = ("reward", "fault")  # the output of `rewardhost score` has these beside the steps' columns
 _REWARD = Column("float", nullable=True)
 _ANY = Column("any", nullable=True)
-_TEXT = ("str", "plain_str", "texts")
 
 # What the host converts into each type, beside that type itself.
 _CONVERTIBLE = {
-    "str": (*_TEXT, "int", "float", "list"),
-    "texts": (*_TEXT, "int", "float", "list"),
-    "plain_str": _TEXT,
+    **dict.fromkeys(TEXT_KINDS, (*TEXT_KINDS, "int", "float", "list")),
+    "plain_str": TEXT_KINDS,
     "int": ("float",),
     "float": ("int",),
     "list": ("texts",),
@@ -194,7 +192,7 @@ class _Compiler:
         have = self._supplied(who, source, index)
         if isinstance(have, str):
             return have
-        if self.unmapped.get(source) and source == name and read.type.kind in _TEXT:
+        if self.unmapped.get(source) and source == name and read.type.kind in TEXT_KINDS:
             return f"{who} the text {source!r} from the data, but step {source!r} hides that column; rename that step"
         if step.description is None:
             wanted = [read.type]

@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 from decimal import Decimal
 from typing import Any, NamedTuple
 
+from rewardhost.schema import TEXT_KINDS
+
 from .config import Pattern, When
 
 _WORDS = {"true": True, "false": False, "": None}
@@ -23,7 +25,7 @@ class Gate(NamedTuple):
 def gates_of(when: When | None, unless: str | None) -> list[Gate]:
     gates = []
     if isinstance(when, str):
-        gates.append(Gate(when, is_true, "true, false or a number", ("str", "plain_str", "texts", "list", "dict")))
+        gates.append(Gate(when, is_true, "true, false or a number", (*TEXT_KINDS, "list", "dict")))
     elif when:
         wants = "a text, a number, true or false"
         gates += [Gate(source, _one_of(patterns), wants, ("list", "dict")) for source, patterns in when.items()]

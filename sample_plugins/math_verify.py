@@ -18,7 +18,7 @@ try:
     import math_verify as library
     from math_verify.errors import TimeoutException
 except ImportError as error:
-    raise LoadError(f"builtin:math_verify needs an extra: pip install 'rewardhost[math]' ({error})") from None
+    raise LoadError(f"builtin:math_verify needs the extra 'math': pip install math-verify ({error})") from None
 
 TIME_LIMIT = 5
 OPTIONS = {

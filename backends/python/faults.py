@@ -15,4 +15,4 @@ def describe(error: BaseException) -> tuple[str, str]:
 
     report = traceback.TracebackException.from_exception(error)
     report.stack[:] = [frame for frame in report.stack if not any(part in frame.filename for part in _OURS)]
-    return "raised", "".join(report.format())
+    return "timeout" if isinstance(error, TimeoutError) else "raised", "".join(report.format())

@@ -125,6 +125,7 @@ def test_a_timeout_is_a_fault_and_spares_the_other_rows(builtin):
     batch = {"completion": [r"\boxed{9^{9^{9^{9}}}}", r"\boxed{1+1}"], "answer": ["2", "2"]}
     scores = builtin("math_verify", time_limit=2).score(batch)
     assert scores.rewards == [None, 1]
+    assert scores.faults[0].kind == "timeout"
     assert "took more than 2 s" in scores.faults[0].message
 
 

@@ -43,3 +43,15 @@ def test_without_a_text_prompt_opened_is_required(builtin, backend, prompts):
 def test_bad_options_are_refused(host, config):
     with pytest.raises(ConfigError, match=next(iter(config))):
         host.load("builtin:think_format", config=config)
+
+
+@pytest.mark.parametrize("opened", [False, True])
+def test_reasoning_that_a_parser_took_out_is_one_block_whoever_opened_it(builtin, opened):
+    turns = [
+        ("a", " <answer>9</answer>"),
+        ("a</think>", "<answer>9</answer>"),
+        ("a", "so <answer>9</answer>"),
+        ("a", None),
+    ]
+    chats = [[{"role": "assistant", "reasoning_content": reasoning, "content": text}] for reasoning, text in turns]
+    assert builtin("think_format", opened=opened).score({"completion": chats}).rewards == [1, 0, 0, 0]
