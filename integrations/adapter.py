@@ -18,7 +18,8 @@ from rewardhost.scores import Fault, FaultKind, Scores
 _NO_FAULTS = {f"faults/{kind}": 0.0 for kind in get_args(FaultKind)}
 
 # Trainers put live objects among the plain data of these: images in messages, tools in a rollout's notes.
-_MIXED = ("prompt", "extra_info")
+_MIXED = {"prompt", "extra_info"}
+_TEXT = ("str", "plain_str", "texts")
 
 
 class Loaded:
@@ -33,7 +34,9 @@ class Loaded:
             pipeline.close()
             raise
         self.grouped = [step.name for step in pipeline.steps if step.description and step.description.group_by]
-        self._filters = any(map(self.reads, _MIXED))
+        # A column that is read as text loses its live objects in the conversion.
+        whole = (read.source for step in pipeline.steps for read in step.reads.values() if read.type.kind not in _TEXT)
+        self._mixed = _MIXED if self.reads_all else {source.partition(".")[0] for source in whole} & _MIXED
         self.step_keys = {f"reward/{step.name}": step.name for step in pipeline.steps}
 
     def reads(self, name: str) -> bool:
@@ -41,11 +44,11 @@ class Loaded:
 
     def batch(self, columns: dict[str, Any]) -> dict[str, list[Any]]:
         """The columns, without the live objects that a step would get without having asked for them."""
-        if not self._filters:
+        if not self._mixed:
             return columns
         batch = dict(columns)
         for name, values in columns.items():
-            if name in _MIXED if name in self.inputs else self.reads_all:
+            if name in self._mixed or (self.reads_all and name not in self.inputs):
                 try:
                     batch[name] = _plain(values)
                 except wire.Unsendable:

@@ -77,6 +77,13 @@ def test_a_trl_function_gets_plain_columns_and_the_step_but_nothing_live(single)
     assert rewards == [13]
 
 
+@pytest.mark.parametrize(("kind", "length"), [("str", 5), ("list", 1)])
+def test_a_prompt_with_an_image_can_be_read(single, kind, length):
+    path = single(f"from rewardhost import reward\n@reward\ndef size(prompt: {kind}):\n    return len(prompt)")
+    parts = [{"type": "image", "image": object()}, {"type": "text", "text": "What?"}]
+    assert trl.reward_func(path)(prompts=[[{"role": "user", "content": parts}]], completions=["a"]) == [length]
+
+
 def host_of(function):
     extras = {}
     assert function(prompts=["?"], completions=["4"], answer=["4"], log_extra=extras.__setitem__) == [1]
