@@ -22,7 +22,7 @@ DECLARATIONS = """
 def write(target: Path) -> None:
     ffi = cffi.FFI()
     ffi.cdef(DECLARATIONS)
-    ffi.set_source("rewardhost.backends.c._abi", None)  # type: ignore[arg-type]
+    ffi.set_source("rewardhost.backends.c._abi", None)
     ffi.emit_python_code(str(target))
 
 

@@ -14,7 +14,7 @@ from rewardhost.authoring import MARK
 from rewardhost.errors import ConfigError, LoadError, suggest
 from rewardhost.schema import Column
 
-from .rows import RowReward, _reply
+from .rows import RowReward, as_reply
 
 Function = Callable[..., Any]
 
@@ -260,7 +260,7 @@ def _renamed(result: Any) -> Any:
 
 def _joined(results: Any) -> Any:
     if type(results) is list and dict in set(map(type, results)):
-        return _reply([_renamed(result) for result in results], [])
+        return as_reply([_renamed(result) for result in results], [])
     return results
 
 

@@ -104,7 +104,7 @@ class RowReward:
                 faults.append(_fault(len(results), error))
                 results.append(None)
         progress[0] = -1
-        return _reply(results, faults, numbers_only=self._adds == {})
+        return as_reply(results, faults, numbers_only=self._adds == {})
 
     async def _gather(self, function: Any, rows: list[Any]) -> dict[str, Any]:
         import asyncio
@@ -132,7 +132,7 @@ class RowReward:
             await drain()
         else:
             await asyncio.gather(*(drain() for _ in range(min(len(rows), self.concurrency))))
-        return _reply(results, faults, numbers_only=self._adds == {})
+        return as_reply(results, faults, numbers_only=self._adds == {})
 
 
 @cache
@@ -163,7 +163,7 @@ def _fault(row: int, error: BaseException) -> dict[str, Any]:
     return {"row": row, "kind": kind, "message": message}
 
 
-def _reply(results: list[Any], faults: list[dict[str, Any]], numbers_only: bool = False) -> dict[str, Any]:
+def as_reply(results: list[Any], faults: list[dict[str, Any]], numbers_only: bool = False) -> dict[str, Any]:
     reply: dict[str, Any] = {"rewards": results, "faults": faults} if faults else {"rewards": results}
     if not numbers_only and any(issubclass(kind, dict) for kind in set(map(type, results))):
         reply["columns"] = _take_columns(results)
