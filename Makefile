@@ -1,5 +1,6 @@
 PYTHON ?= python3
 VENV ?= .venv
+BENCH_VENV ?= .venv-bench
 BIN := $(VENV)/bin
 PACKAGES := backends c_plugins cli env integrations pipeline sample_plugins
 TYPED := $(VENV)/typed
@@ -29,8 +30,11 @@ lint: $(VENV)/.test
 	rm -rf $(TYPED) && mkdir $(TYPED) && cp -r host $(TYPED)/rewardhost && cp -r $(PACKAGES) $(TYPED)/rewardhost
 	cd $(TYPED) && ../bin/mypy --config-file $(CURDIR)/pyproject.toml --cache-dir ../mypy -p rewardhost
 
-bench: $(VENV)/.bench
-	$(BIN)/python -m benchmarks $(ONLY)
+# On a plain install, as users have it: an editable one slows every Python start, which would flatter the ratios.
+bench:
+	$(MAKE) VENV=$(BENCH_VENV) $(BENCH_VENV)/.bench
+	rm -rf build/lib && $(BENCH_VENV)/bin/pip install -q --no-deps .
+	$(BENCH_VENV)/bin/python -m benchmarks $(ONLY)
 
 fuzz: $(VENV)/.base
 	$(BIN)/pip install -q --group fuzz

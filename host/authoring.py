@@ -1,6 +1,8 @@
 """What a Python plugin imports."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
+from types import FunctionType
 from typing import Any, TypeVar, overload
 
 import pluggy
@@ -43,7 +45,9 @@ def reward(function: Any = None, /, **declared: Any) -> Any:
     def mark(function: Function) -> Function:
         if not callable(function):
             raise TypeError(f"@reward takes a function, not {function!r}; name a plugin with name=...")
-        setattr(function, MARK, {key: value for key, value in declared.items() if value is not None})
-        return function
+        # A bound method or a frozen object takes no attribute.
+        marked: Any = function if isinstance(function, FunctionType) else partial(function)
+        setattr(marked, MARK, {key: value for key, value in declared.items() if value is not None})
+        return marked  # type: ignore[no-any-return]
 
     return mark if function is None else mark(function)

@@ -23,6 +23,12 @@ _NARROWING_BUDGET = 128
 _COST_OF_SPLIT = {"timeout": 16, "crashed": 4}
 
 
+def _frozen(value: Any) -> object:
+    if isinstance(value, dict):
+        return frozenset((key, _frozen(item)) for key, item in value.items())
+    return tuple(map(_frozen, value)) if isinstance(value, list) else value
+
+
 class Job:
     """Slices are ranges of positions among the rows that are sent, which may be fewer than the batch's."""
 
@@ -33,6 +39,7 @@ class Job:
     _order: list[int] | None = None  # position -> row, unless they are the same
     _edges: list[int] | None = None  # where slices may end, unless anywhere
     _budget = _NARROWING_BUDGET
+    _retried: frozenset[int] = frozenset()
 
     def __init__(self, description: Description, reads: Mapping[str, Column], batch: Batch) -> None:
         self._description = description
@@ -40,13 +47,14 @@ class Job:
         self._parts: list[tuple[int, Scores]] = []
         self._faults: list[Fault] = []
 
-        group_keys = None if description.group_by is None else self.columns.get(description.group_by)
         nulls: dict[int, str] = {}
         for name, column in reads.items():
             if name in self.columns:
                 self.columns[name], rows = column_types.convert(name, column, self.columns[name])
                 if rows:
                     nulls = dict.fromkeys(rows, name) | nulls
+        # Converted, since rows that look alike to the plugin must stay together.
+        group_keys = None if description.group_by is None else self.columns.get(description.group_by)
         count = self._arrange(nulls, group_keys) if nulls or group_keys else self._rows
         if not description.splittable:
             self._edges = [0, count]
@@ -60,7 +68,9 @@ class Job:
             groups: dict[object, list[int]] = {}
             for row in order:
                 key = group_keys[row]
-                groups.setdefault(key if isinstance(key, str | int | float) else wire.pack(key), []).append(row)
+                groups.setdefault(key if isinstance(key, str | int | float) else _frozen(wire.copy(key)), []).append(
+                    row
+                )
             order = list(chain.from_iterable(groups.values()))
             self._edges = list(accumulate(map(len, groups.values()), initial=0))
         if order != list(range(self._rows)):
@@ -105,6 +115,13 @@ class Job:
     def put_back(self, rows: range) -> None:
         if rows:
             self.pending.append(rows)
+
+    def retry(self, rows: range) -> bool:
+        """Put a slice back, unless that has been done for it once."""
+        if fresh := rows.start not in self._retried:
+            self._retried |= {rows.start}
+            self.put_back(rows)
+        return fresh
 
     def payload(self, rows: range) -> Any:
         start, stop = rows.start, rows.stop

@@ -4,11 +4,17 @@ import os
 from contextlib import ExitStack
 from typing import Any, Self
 
-from .errors import HandleClosed
+from .errors import ConfigError, HandleClosed, show
 from .handle import Handle
 from .meta import Distribution
 from .options import LoadOptions
 from .scores import Batch, Scores
+
+
+def _checked(handle: Handle) -> Handle:
+    if not isinstance(handle, Handle):
+        raise ConfigError(f"expected the Handle that `load` returned, but got {show(handle)}")
+    return handle
 
 
 class PluginHost:
@@ -30,6 +36,8 @@ class PluginHost:
         `plugin` is a `.py` or `.c` file, a shared library, `pkg.module`, `pkg.module:name` or
         `builtin:NAME`. For a program that speaks the protocol, give `command=[...]` instead.
         """
+        if not isinstance(plugin, str | os.PathLike | None):
+            raise ConfigError(f"name the plugin's file, as in 'my_reward.py:score', in place of {show(plugin)}")
         if isinstance(command := settings.get("command"), list | tuple):
             settings["command"] = [os.fspath(w) if isinstance(w, os.PathLike) else w for w in command]
         if not self._closed:
@@ -46,27 +54,27 @@ class PluginHost:
 
     def score(self, handle: Handle, batch: Batch) -> Scores:
         """Score columns of rows. Raises `PluginFault` after the other rows, unless `on_fault` says otherwise."""
-        return handle.score(batch)
+        return _checked(handle).score(batch)
 
     async def ascore(self, handle: Handle, batch: Batch) -> Scores:
         """`score`, without blocking the event loop. Cancelling it stops the work."""
-        return await handle.ascore(batch)
+        return await _checked(handle).ascore(batch)
 
     def call(self, handle: Handle, method: str, payload: Any = None) -> Any:
         """One round trip to one instance, with msgpack-able values in and out."""
-        return handle.call(method, payload)
+        return _checked(handle).call(method, payload)
 
     def reload(self, handle: Handle) -> None:
         """Run the plugin's code as it is now. Calls in flight finish on the old code.
 
         If the new code does not load, this raises, and the old code keeps serving.
         """
-        handle._reload()
+        _checked(handle)._reload()
 
     def unload(self, handle: Handle) -> None:
         """Shut the plugin down. Doing so twice is harmless."""
         self._handles.pop(handle, None)
-        handle._close()
+        _checked(handle)._close()
 
     def close(self) -> None:
         """Unload every plugin."""

@@ -40,14 +40,18 @@ def _table(path: str) -> Any:
     return table
 
 
+def counters(memory: Any = None) -> Any:
+    """An `rh_progress`, in `memory` or in memory of its own."""
+    return ffi.new("int64_t[2]") if memory is None else ffi.from_buffer("int64_t[]", memory)
+
+
 class Instance:
     """One instance of a library's plugin, for one thread at a time."""
 
-    def __init__(self, path: str, config: dict[str, Any], progress: Any = None) -> None:
+    def __init__(self, path: str, config: dict[str, Any]) -> None:
         self._table = _table(path)
         self._call = self._table.call
         self._reply: Any = ffi.new("rh_reply *")
-        self._progress = ffi.from_buffer("int64_t[]", bytearray(16) if progress is None else progress)
         packed, created = wire.pack(config), ffi.new("void **")
         status = self._table.create(packed, len(packed), created, self._reply)
         self._instance = created[0]
@@ -60,12 +64,12 @@ class Instance:
                 raise LoadError(f"the library could not set itself up: {error.message}") from None
             raise
 
-    def call(self, method: str, payload: Any) -> Any:
+    def call(self, method: str, payload: Any, progress: Any) -> Any:
         """Packed bytes in, packed bytes out, with the GIL released. The result lasts until the next call."""
         reply = self._reply
         reply.data, reply.size = ffi.NULL, 0
         with ffi.from_buffer(payload) as data:
-            status = self._call(self._instance, method.encode(), data, len(data), self._progress, reply)
+            status = self._call(self._instance, method.encode(), data, len(data), progress, reply)
         return self._read(status)
 
     def _read(self, status: int) -> Any:

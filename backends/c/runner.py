@@ -5,14 +5,14 @@ from typing import Any
 
 from rewardhost import forks, wire
 from rewardhost.description import Description
-from rewardhost.errors import HandleClosed
+from rewardhost.errors import CallFailed, HandleClosed
 from rewardhost.job import Job
 from rewardhost.options import LoadOptions
 from rewardhost.reference import Reference
 from rewardhost.runner import SLICE_BYTES, Runner, settle
 
 from .compiler import build
-from .library import Instance
+from .library import Instance, counters
 
 _MOST_ROWS = 4096  # of a slice; Ctrl-C is seen between slices
 _SLICES_A_THREAD = 4  # so that a slow slice does not leave the other threads idle
@@ -53,9 +53,9 @@ class CRunner(Runner):
         return _Lane(Instance(self._library, self._config))
 
     def call(self, method: str, payload: Any) -> Any:
-        return self._call(method, payload, self._lanes[0])
+        return self._call(method, payload, self._lanes[0], counters())
 
-    def _call(self, method: str, payload: Any, lane: _Lane, rows: int = 0) -> Any:
+    def _call(self, method: str, payload: Any, lane: _Lane, progress: Any, rows: int = 0) -> Any:
         if lane.lock.locked():
             lane = next((other for other in self._lanes if not other.lock.locked()), lane)
         with lane.lock:
@@ -64,17 +64,22 @@ class CRunner(Runner):
             with lane.encoder.encode(payload) as packed:
                 if rows > 16:
                     self._slice = min(SLICE_BYTES * rows // len(packed) + 17, _MOST_ROWS)
-                return wire.unpack(lane.instance.call(method, packed))
+                result = wire.unpack(lane.instance.call(method, packed, progress))
+        if progress[1]:
+            raise CallFailed("timeout", "the call was cancelled")
+        return result
 
     def run(self, job: Job) -> None:
+        progress = counters()
+        job.on_cancel = lambda: progress.__setitem__(1, 1)
         while job.pending and not job.cancelled:
             if self.capacity > 1 and len(job.pending[0]) > 1:
-                self._run_on_threads(job)
+                self._run_on_threads(job, progress)
             else:
                 rows = job.take(self._slice)
-                settle(job, rows, self._call, "score", job.payload(rows), self._lanes[0], len(rows))
+                settle(job, rows, self._call, "score", job.payload(rows), self._lanes[0], progress, len(rows))
 
-    def _run_on_threads(self, job: Job) -> None:
+    def _run_on_threads(self, job: Job, progress: Any) -> None:
         from concurrent.futures import ThreadPoolExecutor
 
         self._threads = self._threads or ThreadPoolExecutor(self.capacity, "rewardhost-c")
@@ -84,7 +89,9 @@ class CRunner(Runner):
         try:
             while job.pending and len(flights) < count:
                 rows, lane = job.take(most), self._lanes[len(flights) % self.capacity]
-                flights.append((rows, self._threads.submit(self._call, "score", job.payload(rows), lane, len(rows))))
+                flights.append(
+                    (rows, self._threads.submit(self._call, "score", job.payload(rows), lane, progress, len(rows)))
+                )
             for rows, future in flights:
                 settle(job, rows, future.result)
         finally:

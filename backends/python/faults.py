@@ -7,6 +7,16 @@ from rewardhost.errors import BadInput
 _OURS = (os.path.dirname(__file__), "<frozen importlib", f"{os.sep}pluggy{os.sep}", f"{os.sep}importlib{os.sep}")
 
 
+def is_fatal(error: BaseException, fatal: tuple[type, ...]) -> bool:
+    """Whether it is one of `fatal`, or comes from the handler of a signal that tells this process to stop."""
+    import signal
+    import traceback
+
+    handlers = map(signal.getsignal, (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2))
+    codes = {getattr(one, "__code__", None) for handler in handlers for one in (handler, type(handler).__call__)}
+    return isinstance(error, fatal) or any(frame.f_code in codes for frame, _ in traceback.walk_tb(error.__traceback__))
+
+
 def describe(error: BaseException) -> tuple[str, str]:
     """The kind of fault, and the plugin's own part of the traceback."""
     if isinstance(error, BadInput):

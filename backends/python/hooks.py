@@ -114,14 +114,13 @@ def _attribute(module: ModuleType, path: str) -> Any:
 
 
 def _only_reward(module: ModuleType) -> Any:
-    marked = {value: name for name, value in vars(module).items() if _is_reward(value)}
-    own = [function for function in marked if function.__module__ == module.__name__]
-    # An imported reward is the plugin only if the module has nothing of its own to score with.
-    found = own if own or hasattr(module, "rewardhost_score") else list(marked)
-    if len(found) > 1:
-        names = [marked[function] for function in found]
+    marked = {id(value): (name, value) for name, value in vars(module).items() if _is_reward(value)}.values()
+    # An imported function is the plugin only if the module has nothing of its own to score with.
+    own = [(name, f) for name, f in marked if not inspect.isfunction(f) or f.__module__ == module.__name__]
+    found = dict(own if own or hasattr(module, "rewardhost_score") else marked)
+    if len(names := list(found)) > 1:
         raise LoadError(f"the module has several rewards ({', '.join(names)}); choose one by adding :{names[0]}")
-    return found[0] if found else None
+    return found[names[0]] if found else None
 
 
 def _check(caller: pluggy.HookCaller) -> None:

@@ -4,6 +4,7 @@ import builtins
 import importlib
 import importlib.util
 import itertools
+import os
 import sys
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from types import CodeType, ModuleType
@@ -34,8 +35,10 @@ class Importer:
         self.code = code
         self._prefix = ""
         self._entry = code.module
+        self._path: list[str] | None = None  # while loading: what was on `sys.path` that the plugin did not put there
 
     def load(self) -> ModuleType:
+        self._path = sys.path.copy()
         sys.meta_path.insert(0, self)
         return importlib.import_module(self._entry)
 
@@ -43,11 +46,32 @@ class Importer:
         file = None
         if name == self._entry:
             file = self.code.path
-        elif name.startswith(self._prefix) and self.code.owns(real := name.removeprefix(self._prefix)):
-            file = self.code.file_of(real)
+        elif name.startswith(self._prefix):
+            self._follow_path()
+            file = self.code.file_of(name.removeprefix(self._prefix))
         if file is None:
             return None
         return importlib.util.spec_from_file_location(name, file, loader=_Loader(name, file, self))
+
+    def _follow_path(self) -> list[str]:
+        """Adopt the folders that the plugin has put on `sys.path` while loading, and return them."""
+        if (before := self._path) is None or before == sys.path:
+            return []
+        added = [entry for entry in sys.path if entry not in before and "-packages" not in str(entry)]
+        last = max((index for index, entry in enumerate(sys.path) if entry in before), default=0)
+        for entry in [
+            *(e for e in reversed(added) if e in sys.path[:last]),
+            *(e for e in added if e in sys.path[last:]),
+        ]:
+            self.code.adopt(os.path.abspath(entry), appended=entry not in sys.path[:last])
+        return added
+
+    def settle(self) -> None:
+        """Loading is over, so fix the modules that the plugin may yet import from those folders."""
+        self._follow_path()
+        self._path = None
+        if self.code.folders not in ([], [self.code.root]):
+            self.code.gather()
 
     def prepare(self, module: ModuleType) -> None:
         """Called before each of the plugin's modules runs."""
@@ -78,19 +102,30 @@ class PrivateImporter(Importer):
 
     def load(self) -> ModuleType:
         spec = ModuleSpec(self._package, None, is_package=True)
-        spec.submodule_search_locations = [self.code.root] if self.code.root else []
+        spec.submodule_search_locations = self.code.folders
         sys.modules[self._package] = importlib.util.module_from_spec(spec)
         return super().load()
 
     def prepare(self, module: ModuleType) -> None:
         vars(module)["__builtins__"] = self._builtins
 
+    def settle(self) -> None:
+        for entry in self._follow_path():  # or the next plugin would find this one's modules
+            sys.path.remove(entry)
+        super().settle()
+
     def _name(self, name: str) -> str:
+        self._follow_path()
         return self._prefix + name if self.code.owns(name) else name
 
     def _import(self, name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0) -> Any:
-        if level or not self.code.owns(name):
+        if level and globals and globals.get("__package__") == self._package:  # as in a worker
+            raise ImportError("attempted relative import with no known parent package")
+        if level or self._name(name) == name:
+            before = () if self._path is None or level else sys.path.copy()
             module = builtins.__import__(name, globals, locals, fromlist, level)
+            if before and self._path is not None:  # what a library adds is not the plugin's
+                self._path += [entry for entry in sys.path if entry not in before]
             return self._importlib if module is importlib else module
         module = builtins.__import__(self._prefix + name, globals, locals, fromlist)
         return module if fromlist else sys.modules[self._prefix + name.partition(".")[0]]

@@ -9,7 +9,7 @@ from rewardhost import wire
 from rewardhost.errors import CallFailed, ConfigError, LoadError, PluginContract, show, suggest
 from rewardhost.schema import Schema
 
-from .faults import describe
+from .faults import describe, is_fatal
 from .hooks import register
 from .importer import Importer
 
@@ -44,6 +44,8 @@ class PythonPlugin:
             raise
         except BaseException as error:
             raise LoadError(f"it failed while loading:\n{describe(error)[1]}") from None
+        finally:
+            importer.settle()
 
     def _describe(self) -> dict[str, Any]:
         described: Any = {"reads_all": True}
@@ -96,7 +98,7 @@ class PythonPlugin:
 
     def failure(self, error: BaseException) -> BaseException:
         """What to raise for an exception that left a hook."""
-        if isinstance(error, (*self._fatal, PluginContract, CallFailed, ConfigError)):
+        if is_fatal(error, (*self._fatal, PluginContract, CallFailed, ConfigError)):
             return error
         return CallFailed(*describe(error))
 

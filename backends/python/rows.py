@@ -3,16 +3,17 @@
 import inspect
 import os
 import sys
+import typing
 from collections.abc import Callable, MutableSequence
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from itertools import repeat
 from typing import Any
 
-from rewardhost.errors import PluginContract, show
+from rewardhost.errors import PluginContract, show, suggest
 from rewardhost.schema import Column
 
-from .faults import describe
+from .faults import describe, is_fatal
 
 _EMPTY = inspect.Parameter.empty
 
@@ -33,13 +34,15 @@ class RowReward:
         returned = Column.of(self._resolved(self._signature.return_annotation))
         self._adds = declared.get("adds", {} if returned.kind in ("float", "int", "bool") else None)
         self.takes_config = "config" in self._signature.parameters
-        self.asynchronous = any(
-            map(inspect.iscoroutinefunction, (function, inspect.unwrap(function), type(function).__call__))
-        )
+        self.asynchronous = any(map(inspect.iscoroutinefunction, _layers(function)))
         self.concurrency = sys.maxsize
         self._slots: tuple[object, Any] = (None, None)
 
     def rewardhost_describe(self) -> dict[str, Any]:
+        for name in self._declared.get("reads", {}).keys() - self._signature.parameters.keys():
+            raise PluginContract(
+                "parameters as the keys of reads", f"{name!r}{suggest(name, self._signature.parameters)}"
+            )
         reads = {}
         for parameter in self._named:
             column = Column.of(self._declared.get("reads", {}).get(parameter.name) or self._type_of(parameter))
@@ -62,8 +65,9 @@ class RowReward:
     def _resolved(self, annotation: object) -> object:
         if not isinstance(annotation, str):
             return annotation
+        names = getattr(_layers(self._function)[-1], "__globals__", {})
         with suppress(Exception):  # a name that exists only for type checkers
-            return self._resolved(eval(annotation, getattr(inspect.unwrap(self._function), "__globals__", {})))
+            return self._resolved(eval(annotation, vars(typing) | names))
         return object
 
     def _bind(self, batch: dict[str, list[Any]], config: object) -> tuple[Any, list[Any]]:
@@ -93,13 +97,14 @@ class RowReward:
         results: list[Any] = []
         faults = []
         process = os.getpid()
+        progress[0] = -1
         while True:
             try:
-                _loop(len(columns))(function, numbered, progress, results)
+                _loop(len(columns), self._adds == {})(function, numbered, progress, results)
                 break
             except BaseException as error:
-                # A child that the reward forked, and that is leaving, must not go on scoring.
-                if isinstance(error, self._fatal) or os.getpid() != process:
+                # No row is to blame if a signal handler raised between two, or if a forked child is leaving.
+                if len(results) != progress[0] or os.getpid() != process or is_fatal(error, self._fatal):
                     raise
                 faults.append(_fault(len(results), error))
                 results.append(None)
@@ -119,7 +124,7 @@ class RowReward:
             for row, *values in waiting:
                 async with self._slots[1]:
                     try:
-                        results[row] = await function(*values)
+                        results[row] = _kept(await function(*values))
                     except BaseException as error:
                         if isinstance(error, MemoryError) and isinstance(error, self._fatal):
                             raise
@@ -135,8 +140,17 @@ class RowReward:
         return as_reply(results, faults, numbers_only=self._adds == {})
 
 
+def _layers(function: Any) -> list[Any]:
+    """A callable, and what it wraps, down to the function that was written."""
+    if hasattr(function, "__wrapped__"):
+        return [function, *_layers(function.__wrapped__)]
+    if isinstance(function, partial):
+        return [function, *_layers(function.func)]
+    return _layers(type(function).__call__) if inspect.isfunction(type(function).__call__) else [function]
+
+
 @cache
-def _loop(arity: int) -> Any:
+def _loop(arity: int, numbers_only: bool) -> Any:
     """The loop over rows, written out for one number of arguments: a call with `*values` costs twice as much.
 
     It goes on where it left off if it is called again after a row has raised.
@@ -146,11 +160,16 @@ def _loop(arity: int) -> Any:
         for progress[0], {values} in numbered:
             if progress[1]:
                 return
-            results.append(function({values}))
+            results.append({"" if numbers_only else "kept"}(function({values})))
     """
-    names: dict[str, Any] = {}
+    names: dict[str, Any] = {"kept": _kept}
     exec(compile(source, __file__, "exec"), names)
     return names["loop"]
+
+
+def _kept(result: Any) -> Any:
+    """The reward may fill the same dict again for its next row."""
+    return dict(result) if isinstance(result, dict) else result
 
 
 def _by_position(function: Callable[..., Any], keywords: list[str]) -> Callable[..., Any]:

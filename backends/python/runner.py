@@ -31,8 +31,11 @@ class _LoopThread:
 
     def __init__(self) -> None:
         import asyncio
+        from concurrent.futures import ThreadPoolExecutor
 
         self._loop = asyncio.new_event_loop()
+        # asyncio's few threads would cap `to_thread` far below `concurrency`.
+        self._loop.set_default_executor(ThreadPoolExecutor(sys.maxsize))
         self._waits: set[Any] = set()
         self._stopping = False
         threading.Thread(target=self._serve, name="rewardhost-loop", daemon=True).start()

@@ -28,7 +28,10 @@ class Code:
         self.root = root
         self.package = package
         self.files = files
-        self._owned: dict[str, bool] = {}
+        self.folders = [root] if root else []
+        """Where its own modules are, by precedence: `root`, and the folders that it has put on `sys.path`."""
+        self._appended: set[str] = set()
+        self._homes: dict[str, str | None] = {}
 
     def as_map(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in ("module", "path", "root", "package", "files")}
@@ -39,33 +42,56 @@ class Code:
                 self.files[path] = file.read()
         return self.files[path]
 
-    def owns(self, module: str) -> bool:
-        top = module.partition(".")[0]
-        if top not in self._owned:
-            self._owned[top] = False  # looking for an installed package of that name asks again
-            self._owned[top] = self._is_sibling(top)
-        return self._owned[top]
+    def adopt(self, folder: str, appended: bool) -> None:
+        """Take the modules in a folder as the plugin's own. If `appended`, they give way to installed ones."""
+        if folder not in self.folders:
+            self.folders.insert(len(self.folders) if appended else 0, folder)
+            self._appended |= {folder} if appended else set()
+            self._homes = {top: home for top, home in self._homes.items() if home}
 
-    def _is_sibling(self, top: str) -> bool:
-        # A sibling named `math.py` or `code.py` must not hide the standard library from anyone.
-        if self.root is None or top in sys.stdlib_module_names or top in ("rewardhost", "__main__", ""):
-            return False
-        if self.package is not None:
+    def owns(self, module: str) -> bool:
+        return self._home(module.partition(".")[0]) is not None
+
+    def _home(self, top: str) -> str | None:
+        if top not in self._homes:
+            self._homes[top] = None  # looking for an installed package of that name asks again
+            # A sibling named `math.py` or `code.py` must not hide the standard library from anyone.
+            if top not in sys.stdlib_module_names and top not in ("rewardhost", "__main__", ""):
+                self._homes[top] = next((folder for folder in self.folders if self._holds(folder, top)), None)
+        return self._homes[top]
+
+    def _holds(self, folder: str, top: str) -> bool:
+        if folder == self.root and self.package is not None:
             return top == self.package
-        if self.file_of(top):
+        base = os.path.join(folder, top)
+        found = _source_file(base, self.files)
+        if not found:
+            if (spec := importlib.machinery.PathFinder.find_spec(top, [folder])) is None:
+                return False
+            found = spec.origin
+        if found and folder not in self._appended:
             return True
-        spec = importlib.machinery.PathFinder.find_spec(top, [self.root])
-        if spec is None or spec.origin:
-            return spec is not None
-        # As in Python itself, a folder with no __init__.py gives way to an installed package.
+        # As in Python itself, this and a folder with no __init__.py give way to an installed package.
         with suppress(ValueError):
-            installed = importlib.util.find_spec(top)
-            return installed is None or os.path.join(self.root, top) in (installed.submodule_search_locations or ())
+            other = importlib.util.find_spec(top)
+            return other is None or (
+                other.origin == found if found else base in (other.submodule_search_locations or ())
+            )
         return False
 
     def file_of(self, module: str) -> str | None:
-        """The source file of one of the plugin's own modules."""
-        return _source_file(os.path.join(self.root or "", *module.split(".")), self.files)
+        """The source file of a module, if it is one of the plugin's own."""
+        home = self._home(module.partition(".")[0])
+        return home and _source_file(os.path.join(home, *module.split(".")), self.files)
+
+    def gather(self) -> None:
+        """Read every module of its own that the plugin's import statements lead to."""
+        unread, seen = [(self.module, self.path)], {self.path}
+        while unread:
+            for module in _imports(*unread.pop(), self):
+                if (path := self.file_of(module)) and path not in seen:
+                    seen.add(path)
+                    unread.append((module, path))
 
 
 def _source_file(base: str, known: dict[str, bytes]) -> str | None:
@@ -77,13 +103,7 @@ def snapshot(plugin: "Reference") -> Code:
     importlib.invalidate_caches()
     try:
         code = _of_file(plugin.path) if plugin.path else _of_module(str(plugin.module))
-        unread = [(code.module, code.path)]
-        code.read(code.path)
-        while unread:
-            for module in _imports(*unread.pop(), code):
-                if code.owns(module) and (path := code.file_of(module)) and path not in code.files:
-                    code.read(path)
-                    unread.append((module, path))
+        code.gather()
     except OSError as error:
         raise LoadError(f"cannot read the source: {error}") from None
     return code
@@ -92,7 +112,7 @@ def snapshot(plugin: "Reference") -> Code:
 def _of_file(path: str) -> Code:
     root, name = os.path.split(path.removesuffix(".py"))
     code = Code(name, path, root, None, {})
-    if "." in name or not code.owns(name) or code.file_of(name) != path or name in ("msgpack", "pluggy"):
+    if "." in name or code.file_of(name) != path or name in ("msgpack", "pluggy"):
         code.module = f"_plugin_{name.replace('.', '_')}"
     return code
 
@@ -122,7 +142,7 @@ def _imports(module: str, path: str, code: Code) -> Iterator[str]:
     package = module if path.endswith("__init__.py") else module.rpartition(".")[0]
     names = [module]
     with suppress(SyntaxError, ValueError, RecursionError):  # importing it gives the better message
-        for node in ast.walk(ast.parse(code.files[path])):
+        for node in ast.walk(ast.parse(code.read(path))):
             if isinstance(node, ast.Import):
                 names += [alias.name for alias in node.names]
             elif isinstance(node, ast.ImportFrom):

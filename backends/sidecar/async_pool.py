@@ -25,7 +25,8 @@ from .process import Ended, Process, close_all
 
 _TICK = 0.05
 _HEARTBEAT_SLACK = 0.25
-_NARROWING = 8
+_TO_CANCEL = 1.0  # how long a cancelled row may keep the loop blocked
+_PARTS = 8
 _RUNNING, _BEAT = 0, 1
 
 
@@ -37,12 +38,17 @@ class _Call:
     error: BaseException | None = None
 
 
+_Flight = tuple[_Call, range]
+
+
 @dataclass(eq=False)
 class _Worker:
     process: Process
-    flights: dict[int, tuple[_Call, range]] = field(default_factory=dict)
+    flights: dict[int, _Flight] = field(default_factory=dict)
     beat: int = 0
     since: float = 0.0
+    on_trial: bool = False  # it runs suspects, and nothing beside them
+    retiring: bool = False
 
 
 class AsyncPool:
@@ -60,7 +66,7 @@ class AsyncPool:
         self._calls: set[_Call] = set()
         self._queue: deque[_Call] = deque()  # those with rows to send, served in rotation
         self._news: deque[_Call] = deque()  # begun or cancelled by other threads
-        self._limit, self._suspects = self._concurrency, 0
+        self._suspects: deque[list[_Flight]] = deque()  # groups of rows that were in flight when a worker was lost
         self._lock = threading.Lock()
         self._thread: threading.Thread | None = None
         bell, button = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
@@ -122,6 +128,9 @@ class AsyncPool:
             except Exception:
                 self._remove(worker)
                 raise
+            if worker.retiring and not worker.flights:
+                self._remove(worker)
+                self._button.write(b".")  # rows may be waiting for its successor
 
     def _review(self, call: _Call) -> None:
         """Queue a call that has rows to send, or finish one that has none left."""
@@ -133,29 +142,44 @@ class AsyncPool:
             self._queue.append(call)
 
     def _hand_out(self) -> None:
+        while self._suspects:  # other rows wait, so that a worker falls free for them
+            if not (free := [worker for worker in self._usable() if not worker.flights]):
+                return
+            free[0].on_trial = True
+            for call, rows in self._suspects.popleft():
+                call.flying -= 1
+                self._send(free[0], call, rows)
         flying = sum(len(worker.flights) for worker in self._workers)
-        while self._queue and flying < self._limit:
+        while self._queue and flying < self._concurrency:
             call = self._queue[0]
             if call not in self._calls or not call.job.pending:
                 self._queue.popleft()
                 continue
-            if len(self._workers) < self._size and all(worker.flights for worker in self._workers):
-                self._workers.append(_Worker(Process(self._launch)))
-            if not (started := [worker for worker in self._workers if worker.process.greeting]):
+            if not (workers := self._usable()):
                 return
-            worker = min(started, key=lambda worker: len(worker.flights))
-            rows = call.job.take(1)
-            try:
-                worker.process.send(call.job.method, call.job.payload(rows))
-            except Exception as error:
-                self._abort(call, error)
-                continue
-            if not worker.flights:
-                worker.since = time.monotonic()
-            worker.flights[worker.process.requests] = call, rows
-            call.flying += 1
+            worker = min(workers, key=lambda worker: len(worker.flights))
+            worker.on_trial = False
+            self._send(worker, call, call.job.take(1))
             flying += 1
             self._queue.rotate(-1)
+
+    def _usable(self) -> list[_Worker]:
+        """The workers that can take rows now. One more is started if all are busy and there is room."""
+        if len(self._workers) < self._size and all(worker.flights for worker in self._workers):
+            self._workers.append(_Worker(Process(self._launch)))
+        return [w for w in self._workers if w.process.greeting and not w.retiring and not (w.on_trial and w.flights)]
+
+    def _send(self, worker: _Worker, call: _Call, rows: range) -> None:
+        if call not in self._calls:
+            return
+        try:
+            worker.process.send(call.job.method, call.job.payload(rows))
+        except Exception as error:
+            return self._abort(call, error)
+        if not worker.flights:
+            worker.since = time.monotonic()
+        worker.flights[worker.process.requests] = call, rows
+        call.flying += 1
 
     def _tend(self, worker: _Worker, readable: bool) -> None:
         process = worker.process
@@ -168,20 +192,26 @@ class AsyncPool:
                 return self._lose(worker, "crashed", process.autopsy())
             for reply in replies:
                 self._accept(worker, reply)
-        elif worker.flights and self._timeout is not None:
+        elif worker.flights:
             now = time.monotonic()
             if (beat := process.progress[_BEAT]) != worker.beat:
                 worker.beat, worker.since = beat, now
-            elif now - worker.since > self._timeout + _HEARTBEAT_SLACK:
+            elif self._timeout is not None and now - worker.since > self._timeout + _HEARTBEAT_SLACK:
                 reason = f"the event loop was blocked for longer than the timeout of {self._timeout:g} s"
                 self._lose(worker, "timeout", process.stop(reason))
+            elif now - worker.since > _TO_CANCEL:
+                running = worker.flights.get(process.progress[_RUNNING])
+                if running and running[0] not in self._calls:
+                    self._send_again(worker)
 
     def _accept(self, worker: _Worker, reply: dict[object, object]) -> None:
+        if "retire" in reply:
+            worker.retiring = True
+            return
         if (request := reply.get("id")) not in worker.flights or not isinstance(request, int):
             raise PluginContract("a reply to a request in flight", f"one with the id {show(request)}")
         call, rows = worker.flights.pop(request)
         call.flying -= 1
-        self._clear_a_suspect()
         if call in self._calls:
             try:
                 settle(call.job, rows, wire.result_of, reply)
@@ -191,34 +221,31 @@ class AsyncPool:
             if not call.flying:
                 self._review(call)
 
-    def _clear_a_suspect(self) -> None:
-        self._suspects -= 1
-        if self._suspects <= 0:
-            self._limit = self._concurrency
+    def _send_again(self, worker: _Worker) -> None:
+        """End a worker whose rows are not to blame."""
+        self._remove(worker)
+        for call, rows in worker.flights.values():
+            call.flying -= 1
+            call.job.put_back(rows)
+            self._review(call)
 
     def _lose(self, worker: _Worker, kind: str, reason: str) -> None:
-        """Fault the row that was running, and send the others again."""
-        flights, culprit = worker.flights, worker.process.progress[_RUNNING]
-        if culprit not in flights and flights:
-            if len(flights) == 1 and self._suspects > 0:
-                (culprit,) = flights
-            else:
-                # It happened in a thread or a task that some row had started. Fewer at a time will tell which.
-                self._limit, self._suspects = max(len(flights) // _NARROWING, 1), len(flights)
+        """Only a row that was alone is faulted: the one running on the loop may be innocent of another's thread."""
         self._remove(worker)
-        for request, (call, rows) in reversed(flights.items()):
+        flights, running = worker.flights, worker.process.progress[_RUNNING]
+        if len(flights) == 1 and (worker.on_trial or running in flights):
+            ((call, rows),) = flights.values()
             call.flying -= 1
-            if request != culprit:
-                call.job.pending.appendleft(rows)
-            elif call in self._calls:
-                self._clear_a_suspect()
-                try:
-                    call.job.fail(rows, kind, reason)
+            try:
+                if call in self._calls and call.job.fail(rows, kind, reason):
                     self._losses.lost(call.job, reason)
-                except Exception as error:
-                    self._abort(call, error)
-        for call in {call for call, _ in flights.values()}:
-            self._review(call)
+            except Exception as error:
+                self._abort(call, error)
+            return self._review(call)
+        likely = [flights.pop(running)] if running in flights else []
+        rest = list(flights.values())
+        parts = 1 if likely and not worker.on_trial else _PARTS
+        self._suspects.extendleft(filter(None, [*(rest[part::parts] for part in range(parts)), likely]))
 
     def _remove(self, worker: _Worker) -> None:
         worker.process.close()
@@ -226,6 +253,7 @@ class AsyncPool:
             self._workers.remove(worker)
 
     def _fail(self, calls: Iterable[_Call], error: Exception) -> None:
+        self._suspects.clear()
         for call in calls:
             self._abort(call, copy.copy(error))
 

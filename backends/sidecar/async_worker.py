@@ -7,10 +7,13 @@ the id of the request whose code is running now, or -1, and the second moves for
 import asyncio
 import inspect
 import os
+import sys
 import time
 import types
 from collections.abc import Coroutine, Generator
-from dataclasses import dataclass
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import ContextVar
+from dataclasses import dataclass, field
 from typing import Any
 
 from rewardhost import wire
@@ -22,6 +25,11 @@ from .worker import REPORTED, Channel, answer, die
 HEARTBEAT = 0.1
 _BLOCKING = 0.01  # a step this long keeps the other rows waiting, which is not held against them
 
+# A row that was given up on may go on, in a thread or by ignoring its cancellation. Past either of these,
+# the worker asks to be replaced once its other rows are done.
+_MOST_LINGERING = 32
+_LONGEST_LINGERING = 10.0
+
 
 @dataclass(slots=True)
 class _Request:
@@ -29,6 +37,20 @@ class _Request:
     task: Any = None
     timer: asyncio.TimerHandle | None = None
     blocked_before: float = 0.0
+    threads: list[Any] = field(default_factory=list)
+
+
+_current: ContextVar[_Request] = ContextVar("request")
+
+
+class _Threads(ThreadPoolExecutor):
+    """For `asyncio.to_thread`. No row queues behind a hung one, and each knows what it started."""
+
+    def submit(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        future = super().submit(function, *args, **kwargs)
+        if request := _current.get(None):
+            request.threads = [*(other for other in request.threads if not other.done()), future]
+        return future
 
 
 class AsyncServer:
@@ -40,14 +62,30 @@ class AsyncServer:
         self._frames = wire.FrameReader(2**32)
         self._open: dict[int, _Request] = {}
         self._blocked = 0.0
+        self._lingering: list[tuple[float, _Request]] = []
+        self._retiring = False
         self._ended = False
 
     async def serve(self) -> None:
         self._loop = asyncio.get_running_loop()
         self._loop.add_reader(self._channel.requests, self._read)
+        self._loop.set_default_executor(_Threads(sys.maxsize))
         while not self._ended:
             self._progress[1] += 1
+            if self._lingering and not self._retiring:
+                self._review_lingering()
             await asyncio.sleep(HEARTBEAT)
+
+    def _review_lingering(self) -> None:
+        self._lingering = [
+            (since, request)
+            for since, request in self._lingering
+            if not all(work.done() for work in (request.task, *request.threads))
+        ]
+        ages = [time.monotonic() - since for since, _ in self._lingering]
+        if sum(age > 5 * HEARTBEAT for age in ages) >= _MOST_LINGERING or max(ages, default=0) > _LONGEST_LINGERING:
+            self._retiring = True
+            self._channel.send({"retire": True})
 
     def _read(self) -> None:
         if not (data := os.read(self._channel.requests.fileno(), 1 << 16)):
@@ -60,6 +98,7 @@ class AsyncServer:
                 request.task = self._loop.create_task(self._run(request, message["method"], message["payload"]))
 
     async def _run(self, request: _Request, method: str, payload: Any) -> None:
+        _current.set(request)
         if self._timeout is not None:
             self._arm(request, self._timeout)
         try:
@@ -117,6 +156,7 @@ class AsyncServer:
     def _give_up(self, request_id: int, reason: str) -> None:
         if request := self._close(request_id):
             request.task.cancel()
+            self._lingering.append((time.monotonic(), request))
             self._channel.fail(request_id, CallFailed("timeout", reason))
 
     def _close(self, request_id: int) -> _Request | None:

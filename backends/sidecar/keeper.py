@@ -26,9 +26,15 @@ def split(memory_limit: int) -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
     if worker := os.fork():
         _keep(host, worker)
+    os.setpgid(0, 0)  # a plugin that kills its process group must not kill the keeper
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
     if memory_limit:
         resource.setrlimit(resource.RLIMIT_DATA, (memory_limit, memory_limit))
+
+
+def _note_group(group: int) -> None:
+    """Tell the host what is left for it to kill, should the keeper itself be killed."""
+    os.pwrite(int(os.environ["REWARDHOST_PROGRESS_FD"]), group.to_bytes(8, sys.byteorder), 16)
 
 
 def _prctl(option: int, value: int) -> None:
@@ -40,6 +46,7 @@ def _prctl(option: int, value: int) -> None:
 def _keep(host: int, worker: int) -> None:
     os.close(0)
     os.close(1)
+    _note_group(worker)
     _prctl(_PR_SET_CHILD_SUBREAPER, 1)
     # This also fires when just the thread that started us ends, so it only prompts a look at our parent.
     _prctl(_PR_SET_PDEATHSIG, signal.SIGHUP)
@@ -52,6 +59,7 @@ def _keep(host: int, worker: int) -> None:
         while status is None and (ended := os.waitpid(-1, os.WNOHANG))[0]:
             status = ended[1] if ended[0] == worker else None
     _kill_descendants()
+    _note_group(0)
 
     if (code := os.waitstatus_to_exitcode(status)) < 0:
         if -code != signal.SIGKILL:

@@ -19,8 +19,10 @@ class Losses:
 
     def lost(self, job: Job, reason: str) -> None:
         """A worker was lost. A job of which some row has been scored goes on, however many are bad."""
-        if job.proven:
-            return
+        if not job.proven:
+            self.count(reason)
+
+    def count(self, reason: str) -> None:
         self.streak += 1
         if self.streak >= self._limit:
             count, self.streak = self.streak, 0

@@ -4,6 +4,7 @@ The calling thread leases workers and does its own pipe I/O, so a call crosses n
 goes wrong in it, an interrupt included, costs only the workers that it holds.
 """
 
+import logging
 import select
 import sys
 import threading
@@ -13,7 +14,7 @@ from contextlib import suppress
 
 from rewardhost import wire
 from rewardhost.description import Description
-from rewardhost.errors import CallFailed, HandleClosed, PluginContract
+from rewardhost.errors import CallFailed, HandleClosed, LoadError, PluginContract, printable
 from rewardhost.job import Job
 from rewardhost.runner import SLICE_BYTES
 
@@ -208,16 +209,30 @@ class Pool:
                 done = self._supervise(job, seat, process, seat.rows, now, sharing)
             if done:
                 crew.remove(seat)
-                self._release(seat)
+                if seat.owner:
+                    self._release(seat)
 
     def _greet(self, seat: _Seat, process: Process, readable: bool) -> bool:
         try:
             process.shake_hands(readable)
-        except BaseException:
+        except BaseException as error:
             self._discard(seat)
             self._refuse_if_closed()
-            raise
+            if not (isinstance(error, LoadError) and self._do_without(seat, error)):
+                raise
+            return True
         return process.greeting is not None
+
+    def _do_without(self, seat: _Seat, error: LoadError) -> bool:
+        """A plugin may fit only once, as a model on a GPU does. If the user asked for no more, that is no error."""
+        with self._lock:
+            if self._launch.options.workers or not any(other.readiness() == 2 for other in self._seats):
+                return False
+            self._seats = [other for other in self._seats if other is not seat]
+            seat.owner = None
+        log = logging.getLogger(f"rewardhost.plugin.{self._launch.name}")
+        log.warning("going on with fewer workers, because a further one did not start: %s", printable(str(error)))
+        return True
 
     def _read(self, job: Job, seat: _Seat, process: Process, rows: range) -> bool:
         try:
@@ -228,6 +243,7 @@ class Pool:
             self._refuse_if_closed()
             self._ended(job, seat, process, rows)
         except CallFailed as failure:
+            seat.rows = None  # the worker is in step
             job.fail(rows[: seat.kept], failure.kind, failure.message)
         except PluginContract as breach:
             # Our own worker's reply is as long as it says, and fewer rows make a shorter one.
@@ -250,7 +266,7 @@ class Pool:
         self._discard(seat)
         job.put_back(rows)
         if process.requests == 1:  # it never served at all, and its successor may not either
-            self._losses.lost(job, reason)
+            self._losses.count(reason)
 
     def _supervise(self, job: Job, seat: _Seat, process: Process, rows: range, now: float, sharing: bool) -> bool:
         """Look at a busy worker: share out its rows if it is slow, and kill it if it is past its time."""
@@ -281,6 +297,7 @@ class Pool:
         assert seat.rows
         rows = seat.rows[: seat.kept]
         known = self._per_row and 0 <= row < len(seat.rows) and job.method == "score"
+        served = seat.process is not None and seat.process.requests > 1
         self._discard(seat)
         if known:
             if row > 0:
@@ -290,6 +307,9 @@ class Pool:
             middle = 0 if job.proven else len(after) // 2
             for part in (before, after[middle:], after[:middle]):
                 job.put_back(part)
+        # The memory may have gone to what earlier rows left behind, so the row gets one try by itself.
+        if rows and known and "MemoryError" in reason and (row > 0 or served) and job.retry(rows):
+            return
         if rows and job.fail(rows, kind, reason):
             self._losses.lost(job, reason)
 

@@ -14,6 +14,7 @@ import termios
 import threading
 import time
 from codecs import getincrementaldecoder
+from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import IO, Any
@@ -29,6 +30,7 @@ _NOISE = re.compile(
     r'^(  File "(<string>|.*/(pluggy|backends/(python|c|sidecar))/\w+\.py)", line \d+ in .*|Extension modules: .*)\n',
     re.M,
 )
+_GROUP = 2  # after the protocol's two counters, the keeper notes the worker's process group
 SHUTDOWN_GRACE = 5.0
 
 
@@ -73,18 +75,36 @@ class Process:
         self._tail = ""
         self._ending = threading.RLock()
         self._killed = False
+        # The thread that drains the worker also starts it, since an interrupt inside Popen would lose the child.
+        spawned: Future[None] = Future()
+        self._drainer = threading.Thread(target=self._live, args=[spawned], daemon=True)
         try:
-            self._spawn()
-        except OSError as error:
-            raise LoadError(f"cannot start a worker: {error}") from None
-        self.progress[0] = -1
-        self._write(wire.pack({"id": 0, "method": "hello", "payload": launch.hello}))
+            self._drainer.start()
+            spawned.result()
+            self._write(wire.pack({"id": 0, "method": "hello", "payload": launch.hello}))
+        except BaseException:
+            if not spawned.cancel() and spawned.exception() is None:
+                self.close()
+            raise
+
+    def _live(self, spawned: "Future[None]") -> None:
+        if spawned.set_running_or_notify_cancel():
+            try:
+                self._spawn()
+            except Exception as error:
+                return spawned.set_exception(LoadError(f"cannot start a worker: {error}"))
+            spawned.set_result(None)
+            self._drain(self._popen.stderr)
 
     def _spawn(self) -> None:
         launch = self.launch
-        with tempfile.TemporaryFile(dir="/dev/shm" if os.access("/dev/shm", os.W_OK) else None) as shared:
-            shared.truncate(16)
-            self.progress = memoryview(mmap.mmap(shared.fileno(), 16)).cast("q")
+        with (
+            tempfile.TemporaryFile(dir="/dev/shm" if os.access("/dev/shm", os.W_OK) else None) as file,
+            open(fcntl.fcntl(file, fcntl.F_DUPFD_CLOEXEC, 3), "r+b", 0) as shared,  # clear of the child's stdio
+        ):
+            shared.truncate(24)
+            self.progress = memoryview(mmap.mmap(shared.fileno(), 24)).cast("q")
+            self.progress[0] = -1
             links = {"REWARDHOST_HOST_PID": str(os.getpid()), "REWARDHOST_PROGRESS_FD": str(shared.fileno())}
             self._popen = subprocess.Popen(
                 launch.argv,
@@ -102,8 +122,6 @@ class Process:
         os.set_blocking(self.writer, False)
         with suppress(OSError):  # past the user's quota, a small pipe is only slower
             fcntl.fcntl(self.writer, fcntl.F_SETPIPE_SZ, _PIPE_SIZE)
-        self._drainer = threading.Thread(target=self._drain, args=[self._popen.stderr], daemon=True)
-        self._drainer.start()
 
     def _drain(self, stderr: IO[bytes]) -> None:
         log = logging.getLogger(f"rewardhost.plugin.{self.launch.name}")
@@ -238,8 +256,10 @@ class Process:
                 finally:
                     self._popen.terminate()  # the keeper's cue
                     self._await_exit(SHUTDOWN_GRACE)
-                    with suppress(ProcessLookupError, PermissionError):  # in case the keeper was killed
-                        os.killpg(self._popen.pid, signal.SIGKILL)
+                    self._popen.kill()
+                    if group := self.progress[_GROUP]:  # the keeper was killed before it had done its work
+                        with suppress(ProcessLookupError, PermissionError):
+                            os.killpg(group, signal.SIGKILL)
                     self._popen.wait()
                     self._killed = True
 

@@ -52,16 +52,17 @@ class _Library:
     """Hands a library the bytes that came, and sends back the bytes that it wrote."""
 
     def __init__(self, hello: dict[str, Any], progress: memoryview) -> None:
-        from rewardhost.backends.c.library import Instance
+        from rewardhost.backends.c.library import Instance, counters
 
-        self._instance = Instance(hello["library"], hello["config"], progress)
+        self._instance = Instance(hello["library"], hello["config"])
+        self._progress = counters(progress)
         self.greeting = {"description": self._instance.description}
 
     def serve(self, channel: Channel) -> None:
         while message := channel.read():
             request_id, method, payload = wire.split_request(message)
             try:
-                channel.write(wire.result_head(request_id), self._instance.call(method, payload))
+                channel.write(wire.result_head(request_id), self._instance.call(method, payload, self._progress))
             except REPORTED as error:
                 channel.fail(request_id, error)
         self._instance.close()
@@ -105,8 +106,8 @@ class _Module:
         if self._plugin.rows and self._plugin.rows.asynchronous:
             from .async_worker import AsyncServer
 
-            self._plugin.rows.concurrency = self._hello["concurrency"]
-            self._wait(AsyncServer(self._plugin, channel, self._progress, self._hello["timeout"]).serve())
+            server = AsyncServer(self._plugin, channel, self._progress, self._hello["timeout"])
+            self._wait(server.serve())
         else:
             while message := channel.read():
                 request = wire.unpack(message)

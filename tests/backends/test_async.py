@@ -44,6 +44,9 @@ async def judge(completion: str):
             case "dawdle": time.sleep(0.2); await asyncio.sleep(0.01)
             case "segfault": ctypes.string_at(0)
             case "segfault in a thread": await asyncio.to_thread(ctypes.string_at, 0)
+            case "thread": await asyncio.to_thread(time.sleep, 1000)
+            case "brief thread": await asyncio.to_thread(time.sleep, 0)
+            case "busy": [time.sleep(0.002) or await asyncio.sleep(0) for _ in range(20)]
             case "swallow":
                 try:
                     await asyncio.sleep(1000)
@@ -124,6 +127,33 @@ def test_one_bad_row_among_many_in_flight(host, judge, mood, kind, workers):
 
 def test_rows_are_not_charged_for_others_that_block_the_loop(host, judge):
     assert host.load(judge, timeout=0.8).score({"completion": ["dawdle"] * 8}).rewards == [6] * 8
+
+
+def test_the_row_on_the_loop_is_not_blamed_for_anothers_thread(host, judge):
+    texts = ["segfault in a thread", *["busy"] * 7]
+    assert host.load(judge, on_fault="skip").score({"completion": texts}).rewards == [None] + [4] * 7
+
+
+def test_a_crash_is_traced_while_other_calls_go_on(host, judge):
+    handle = host.load(judge, on_fault="skip")
+    with ThreadPoolExecutor(1) as thread:
+        bad = thread.submit(handle.score, {"completion": ["segfault in a thread"]})
+        eventually(lambda: handle.score({"completion": ["a"] * 8}).rewards == [1] * 8 and bad.done())
+    assert [fault.kind for fault in bad.result().faults] == ["crashed"]
+
+
+def test_rows_that_hang_in_threads_hold_up_no_other_and_do_not_pile_up(host, judge):
+    handle = host.load(judge, timeout=0.6, on_fault="skip")
+    first = handle.score({"completion": ["a"] + ["thread"] * 40 + ["brief thread"]})
+    assert first.rewards == [1] + [None] * 40 + [12]
+    eventually(lambda: handle.score({"completion": ["brief thread"]}).columns["pid"][0] != first.columns["pid"][0])
+
+
+def test_cancelling_a_row_that_blocks_the_loop(host, judge):
+    handle = host.load(judge, timeout=None)
+    with pytest.raises(TimeoutError):
+        asyncio.run(asyncio.wait_for(handle.ascore({"completion": ["block"]}), 0.4))
+    assert handle.score({"completion": ["ab"]}).rewards == [2]
 
 
 def test_a_judge_that_always_crashes(host, write):

@@ -126,6 +126,7 @@ def test_an_error_from_c_is_never_read_as_a_result(host, c_backend):
         ("def score(completion): return 1", "a module with neither"),
         ("def rewardhost_scoer(batch): ...", "'rewardhost_scoer' .did you mean 'rewardhost_score'"),
         ("from rewardhost import hookimpl\n@hookimpl\ndef score(batch): ...", "did you mean 'rewardhost_score'"),
+        ("import rewardhost\n@rewardhost.reward(reads={'anwser': str})\ndef f(answer): ...", "did you mean 'answer'"),
         ("def rewardhost_score(bacth): ...", "bacth"),
         ("def rewardhost_score(batch, config=None): ...", "'config', which pluggy would never pass"),
         ("def rewardhost_score(batch): ...", "a list under 'rewards'"),

@@ -220,3 +220,27 @@ def test_default_workers(monkeypatch, cores, ranks, workers):
     monkeypatch.setattr(os, "sched_getaffinity", lambda pid: set(range(cores)))
     monkeypatch.setenv("LOCAL_WORLD_SIZE", ranks or "")
     assert default_workers() == workers
+
+
+def test_a_row_is_not_blamed_for_memory_that_others_took(host, write):
+    plugin = write("leaky.py", "kept = []\ndef score(n: int): kept.append(bytearray(30 << 20)); return n")
+    assert host.load(f"{plugin}:score", workers=1, memory_limit="200MB").score({"n": range(12)}).rewards == [*range(12)]
+
+
+def test_workers_that_greet_and_leave_are_not_started_for_ever(host, tmp_path):
+    liar = f"{sys.executable} {PLUGINS / 'liar.py'}"
+    start = f"mkdir {tmp_path}/once 2>/dev/null && exec {liar} independent; exec {liar} 'independent, quits'"
+    handle = host.load(command=["sh", "-c", start], max_frame="64KiB", on_fault=0)
+    with pytest.raises(PluginBroken, match="status 0"):
+        handle.score({"completion": ["x" * 40_000, "segfault", "x" * 40_000]})
+
+
+def test_a_plugin_that_fits_once_gets_one_worker_unless_more_were_asked_for(host, write, tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda pid: {0, 1, 2})
+    source = (
+        "import os, time\ndef rewardhost_setup(config): os.mkdir(config['claim'])\ndef f(n): time.sleep(0.02); return n"
+    )
+    plugin = f"{write('once.py', source)}:f"
+    assert host.load(plugin, config={"claim": str(tmp_path / "a")}).score({"n": range(50)}).rewards == [*range(50)]
+    with pytest.raises(LoadError, match="FileExistsError"):
+        host.load(plugin, config={"claim": str(tmp_path / "b")}, workers=2).score({"n": range(5000)})

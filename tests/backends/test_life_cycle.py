@@ -10,6 +10,7 @@ import textwrap
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import pytest
 from support import PLUGINS, alive, eventually
@@ -34,6 +35,8 @@ def score(completion, folder):
     os.rename(file.name, f"{folder}/pids")
     if completion == "hang":
         ctypes.PyDLL(None).sleep(1000)
+    if completion == "killpg":
+        os.killpg(0, 9)
     return os.abort() if completion == "crash" else 1
 """
 
@@ -69,15 +72,41 @@ def script(source, *arguments, **options):
     return subprocess.Popen(command, stdout=subprocess.PIPE, text=True, **options)
 
 
-@pytest.mark.parametrize("mood", ["fine", "hang", "crash"])
+@pytest.mark.parametrize("mood", ["fine", "hang", "crash", "killpg"])
 def test_a_worker_takes_its_family_with_it(host, family, tmp_path, mood):
     handle = host.load(family, timeout=1.5, on_fault="skip")
     scores = handle.score({"completion": [mood], "folder": [str(tmp_path)]})
-    assert [fault.kind for fault in scores.faults] == {"fine": [], "hang": ["timeout"], "crash": ["crashed"]}[mood]
+    assert [fault.kind for fault in scores.faults] == {"fine": [], "hang": ["timeout"]}.get(mood, ["crashed"])
     if mood == "fine":
         assert all(map(alive, pids_in(tmp_path)))
         host.close()
     assert not any(map(alive, pids_in(tmp_path)))
+
+
+def test_a_worker_whose_keeper_was_killed_is_still_ended(host, family, tmp_path):
+    handle = host.load(family, timeout=1.5, on_fault="skip")
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(handle.score, {"completion": ["hang"], "folder": [str(tmp_path)]})
+        worker, keeper, child, *strays = pids_in(tmp_path)
+        os.kill(keeper, signal.SIGKILL)
+    try:
+        eventually(lambda: not alive(worker) and not alive(child))
+    finally:
+        for pid in filter(alive, strays):  # in sessions of their own, these were the keeper's to find
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+
+
+def test_a_host_without_stdin():
+    source = "import os, sys, rewardhost; os.close(0); print(rewardhost.PluginHost().load(sys.argv[1]).call('echo', 4))"
+    assert script(source, MOODY).communicate()[0] == "4\n"
+
+
+def test_cancelling_stops_a_library_between_rows(host):
+    handle = host.load(PLUGINS / "moody.c", backend="c")
+    with pytest.raises(TimeoutError):
+        asyncio.run(asyncio.wait_for(handle.ascore({"completion": ["nap"] * 100 + ["segfault"]}), 0.1))
+    assert handle.score({"completion": ["ab"]}).rewards == [2]
 
 
 def test_a_command_takes_its_family_with_it(host, tmp_path):

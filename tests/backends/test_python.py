@@ -2,6 +2,7 @@
 
 import os
 import py_compile
+import signal
 import sys
 
 import numpy as np
@@ -258,3 +259,106 @@ def test_a_group_is_never_cut(load, write):
     scores = handle.score({"n": [-1, *range(1, 100)], "prompt": prompts})
     assert scores.rewards == [n if n % 20 else None for n in range(100)]
     assert set(scores.columns["peers"]) == {5, None}
+
+
+def test_groups_are_what_the_plugin_sees(host, write):
+    source = BATCH.replace('{"n": int}', '{"n": int, **config.pop("reads")}')
+    chats = [[{"role": "user", "content": "q"}], [{"content": "q", "role": "user"}]]
+    for reads, prompts in (({"prompt": "str"}, [4, "4"]), ({}, chats)):
+        handle = host.load(write("mine.py", source), config={"group_by": "prompt", "reads": reads}, workers=2)
+        assert handle.score({"n": [1, 2], "prompt": prompts}).columns["size"] == [2, 2]
+
+
+@pytest.mark.parametrize("change", ["insert(0, lib)", "append(lib)"])
+def test_a_folder_that_a_plugin_puts_on_the_path_is_its_own(load, write, change):
+    head = f"import os, sys\nlib = os.path.dirname(__file__) + '/lib'\nsys.path.{change}\nimport early\n"
+    head += "def late():\n    import grading\n    return grading.VALUE"
+    handles, path = [], sys.path.copy()
+    for value in (1, 2):
+        write(f"{value}/lib/early.py", f"VALUE = {10 * value}")
+        write(f"{value}/lib/grading.py", f"VALUE = {value}")
+        handles.append(load(write(f"{value}/mine.py", rewarding("early.VALUE + late()", head))))
+        write(f"{value}/lib/grading.py", "VALUE = 777")
+    assert [handle.score(ONE).rewards for handle in handles] == [[11], [22]]
+    assert sorted(map(os.path.basename, handles[0].sources)) == ["early.py", "grading.py", "mine.py"]
+    assert sys.path == path
+
+
+def test_a_file_has_no_parent_package(load, write):
+    write("helper.py", "")
+    with pytest.raises(LoadError, match="relative import"):
+        load(write("mine.py", rewarding("1", "from . import helper")))
+
+
+CALLABLES = """
+from __future__ import annotations
+import dataclasses, functools
+from typing import Optional
+from rewardhost import reward
+
+Gold = Optional[str]
+
+def same(completion: str, answer: Gold, scale: int = 1): return scale * (completion == answer)
+
+@dataclasses.dataclass(frozen=True)
+class Same:
+    def __call__(self, completion: str, answer: Gold): return same(completion, answer)
+    async def method(self, completion: str, answer: Gold): return same(completion, answer)
+"""
+
+
+@pytest.mark.parametrize("made", ["Same()", "Same().method", "functools.partial(same)", "functools.cache(same)"])
+def test_any_callable_is_a_reward(load, write, made):
+    handle = load(write("mine.py", f"{CALLABLES}\nscore = reward({made})"))
+    assert handle.score({"completion": ["4", "5"], "answer": [4, 4]}).rewards == [1, 0]
+
+
+def test_a_partial_is_a_second_reward(load, write):
+    with pytest.raises(LoadError, match="several rewards"):
+        load(write("mine.py", f"{CALLABLES}\nten = reward(functools.partial(reward(same), scale=10))"))
+
+
+@pytest.mark.parametrize("prefix", ["", "async "])
+def test_a_reward_may_reuse_its_dict(load, write, prefix):
+    plugin = write("mine.py", f"out = {{}}\n{prefix}def f(n: int): out['reward'] = n; return out")
+    assert load(f"{plugin}:f").score({"n": [1, 2, 3]}).rewards == [1, 2, 3]
+
+
+def test_a_stray_alarm_never_shifts_rewards(host, write):
+    source = """
+        import signal
+        armed = False
+        def ring(*_):
+            global armed
+            if armed:
+                armed = False
+                raise RuntimeError("stray")
+        def score(n: int) -> float:
+            global armed
+            if n % 500 == 0:
+                armed = True
+                signal.signal(signal.SIGALRM, ring)
+                signal.setitimer(signal.ITIMER_REAL, 2e-5)
+            return n
+    """
+    handle = host.load(f"{write('mine.py', source)}:score", workers=2, on_fault="skip")
+    scores = handle.score({"n": [n if n < 10_000 else n | 1 for n in range(20_000)]})
+    assert all(reward in (None, n if n < 10_000 else n | 1) for n, reward in enumerate(scores.rewards))
+    assert len(scores.faults) <= 20
+
+
+def test_the_hosts_own_signal_handler_is_no_fault(host, write):
+    plugin = write("mine.py", rewarding("signal.raise_signal(signal.SIGUSR1)", "import signal"))
+    before = signal.signal(signal.SIGUSR1, lambda *_: sys.exit(143))
+    try:
+        with pytest.raises(SystemExit):
+            host.load(plugin, backend="python", on_fault=0).score(ONE)
+    finally:
+        signal.signal(signal.SIGUSR1, before)
+
+
+def test_an_error_in_a_call_loses_no_state(load, write):
+    handle = load(write("mine.py", rewarding("len(seen)", "seen = []\ndef rewardhost_call(): seen.append(1); 1 / 0")))
+    with pytest.raises(PluginFault):
+        handle.call("anything")
+    assert handle.score(ONE).rewards == [1]

@@ -28,10 +28,10 @@ if mode == "mute":
     time.sleep(1000)
 if mode == "dies":
     sys.exit("no licence file")
-description = {"name": "liar", "reads": {"completion": "str"}, "independent": mode == "independent", "novel": 1}
+description = {"name": "liar", "reads": {"completion": "str"}, "independent": "independent" in mode, "novel": 1}
 hello = {"protocol": 2 if mode == "version" else 1, "description": [] if mode == "description" else description}
 say(frame(msgpack.packb({"id": read()["id"], "result": hello})))
-if mode == "quits":
+if "quits" in mode:
     sys.exit(0)
 
 while True:
