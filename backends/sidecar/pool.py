@@ -5,6 +5,7 @@ goes wrong in it, an interrupt included, costs only the workers that it holds.
 """
 
 import logging
+import math
 import select
 import sys
 import threading
@@ -58,6 +59,7 @@ class Pool:
         self._tick = min(_TICK, max((timeout or _TICK * 10) / 10, _SHARE_AFTER))
         self._losses = Losses()
         self._row_seconds = 1e-6
+        self._send_seconds = 0.0
         self._row_bytes = 1024.0
         self._closed = False
         self._seat(first)
@@ -142,7 +144,7 @@ class Pool:
 
     def _hand_out(self, job: Job, crew: list[_Seat], total: int) -> None:
         while job.pending:
-            most = self._slice_size(total) if total > 1 else 1
+            most = self._slice_size(len(job.pending[0]), total, len(crew)) if total > 1 else 1
             if crew and self._enough_starting(job, crew, most):
                 return
             if (seat := self._lease(job, wait=not crew)) is None:
@@ -156,12 +158,15 @@ class Pool:
             else:
                 self._release(seat)
 
-    def _slice_size(self, total: int) -> int:
+    def _slice_size(self, left: int, total: int, busy: int) -> int:
         if not self._per_row:  # a batch plugin is at its best with large batches
             return sys.maxsize if self._size == 1 else -(-total // (4 * self._size))
-        seconds = self._row_seconds
-        workers = min(round(total * seconds / _WORTH_A_WORKER) or 1, self._size)
-        return int(min(-(-total // workers), _SLICE_TIME / seconds, SLICE_BYTES / self._row_bytes)) or 1
+        seconds, share = self._row_seconds, float(left)
+        if (workers := min(round(left * seconds / _WORTH_A_WORKER), self._size - busy)) > 1:
+            # Each worker starts later than the one before, by the host's time on a slice, so it gets fewer rows.
+            ratio = seconds / (seconds + 2 * self._send_seconds)
+            share = math.ceil(left / sum(ratio**place for place in range(workers)))
+        return int(min(share, _SLICE_TIME / seconds, SLICE_BYTES / self._row_bytes)) or 1
 
     def _enough_starting(self, job: Job, crew: list[_Seat], most: int) -> bool:
         starting = sum(seat.rows is None for seat in crew)
@@ -172,6 +177,7 @@ class Pool:
     def _send(self, job: Job, seat: _Seat, process: Process, rows: range) -> bool:
         process.progress[_ROW], process.progress[_STOP] = -1, 0
         seat.rows, seat.kept, seat.row = rows, None, -1
+        began = time.monotonic()
         try:
             self._row_bytes = process.send(job.method, job.payload(rows)) / len(rows)
         except (Oversized, wire.Unsendable) as error:
@@ -180,6 +186,7 @@ class Pool:
                 return False
             raise
         seat.sent = seat.since = time.monotonic()
+        self._send_seconds = (seat.sent - began) / len(rows)
         return True
 
     # Receiving
