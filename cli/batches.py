@@ -7,11 +7,12 @@ from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from rewardhost.errors import PluginContract, PluginFault, SchemaMismatch, show
+from rewardhost.errors import PluginContract, PluginFault, SchemaMismatch, show, suggest
 from rewardhost.pipeline import CompiledStep, MissingColumn, Pipeline
+from rewardhost.schema import TEXT_KINDS
 from rewardhost.scores import Scores
 
-from .columns import PARSED_KINDS, Columns
+from .columns import PARSED_KINDS, Columns, structured
 from .readers import DataFile
 from .rows import DataError, Rows
 
@@ -56,7 +57,17 @@ class Batches:
             for step in steps
             if (source := _source(step, "completion"))
         }
-        self._groups: dict[str, set[Hashable]] = {source: set() for source in pipeline.group_by}
+        # In a table, an empty cell is all that a null can be.
+        self._nullable = {step.unless for step in steps if text_only} - {*self._completions, *self._parsed}
+        self._structured = {
+            name: "texts" in read for name, read in kinds.items() if text_only and read <= {*TEXT_KINDS}
+        }
+        self._spelled = [name for name, read in kinds.items() if read <= {*TEXT_KINDS} and name not in _USUAL[:2]]
+        self._groups: list[tuple[CompiledStep, str, set[Hashable]]] = [
+            (step, step.reads[step.description.group_by].source, set())
+            for step in steps
+            if step.description and step.description.group_by is not None
+        ]
         self._last_keys: dict[str, Hashable] = {}
 
     @property
@@ -89,16 +100,16 @@ class Batches:
     def _starts(self, rows: Rows) -> list[int]:
         """The rows at which every `group_by` column begins a new group."""
         starts: list[set[int]] = []
-        for source, seen in self._groups.items():
+        for step, source, seen in self._groups:
             starts.append(set())
-            for index, key in enumerate(self.columns.keys(rows, source)):
-                if key is not None and key != self._last_keys.get(source):
+            for index, key in enumerate(self.columns.keys(rows, source, step.as_grouped)):
+                if key is not None and key != self._last_keys.get(step.name):
                     if key in seen:
                         value = show((self.columns.find(rows, source) or [])[index])
                         problem = f"the group whose {source!r} is {value} goes on here, after other groups"
                         raise self.file.error(rows.places[index], f"{problem}. Sort the file by {source!r}")
                     seen.add(key)
-                    self._last_keys[source] = key
+                    self._last_keys[step.name] = key
                     starts[-1].add(index)
         return sorted(set.intersection(*starts)) if starts else []
 
@@ -111,6 +122,11 @@ class Batches:
                 batch[name] = rows.column(spelled)
         for name in self._parsed.keys() & batch.keys():
             batch[name] = columns.parsed(rows, name, batch[name], self._parsed[name])
+        for name in batch.keys() & self._nullable:
+            batch[name] = [cell if cell.strip() else None for cell in batch[name]]
+        for name in batch.keys() & self._structured.keys():
+            batch[name] = structured(batch[name], self._structured[name])
+        batch |= {name: values for name in self._spelled if (values := columns.as_written(rows, name))}
         return batch or {"": [None] * len(rows)}  # only a column can say how many rows there are
 
     def first(self) -> Rows:
@@ -158,7 +174,12 @@ class Batches:
         source = readers[0].reads[name].source if readers else name
         mapping = shlex.quote(f"{name}={_guess(name, self.columns.listed(rows))}")
         reader = f"step {readers[0].name!r}" if readers else "a step's gate"
-        return self.columns.missing(rows, source, reader, f"Name the right one with --column {mapping}")
+        advice = f"Name the right one with --column {mapping}"
+        if near := not readers and suggest(name, (step.name for step in steps)):
+            advice = f"No step has that name either{near}."
+        elif name in self.columns.names:
+            advice = f"It has a column {name!r}, which would be read if it were not mapped to {source!r}."
+        return self.columns.missing(rows, source, reader, advice)
 
 
 _ALSO_CALLED = {

@@ -1,23 +1,25 @@
 """The columns of a data file, found by name or dotted path."""
 
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+import ast
+import json
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from decimal import Decimal
+from functools import reduce
 from typing import Any
 
 import msgspec
 import xxhash
 
 from rewardhost.errors import show, suggest
-from rewardhost.pipeline.plan import prefixes
+from rewardhost.pipeline.plan import folded, prefixes
 
 from .readers import DataFile
-from .rows import DataError, Row, Rows, encode, exactly
+from .rows import DataError, Row, Rows, encode, exactly, members
 
 _TRUTHS = {"true": True, "false": False, "yes": True, "no": False, "1": True, "0": False, "1.0": True, "0.0": False}
+_CHAT_STARTS = ('[{"role"', "[{'role'", '[{"content"', "[{'content'")
 _Path = Sequence[str]
-
-
-def _folded(name: str) -> str:
-    return "_".join(name.casefold().split())
 
 
 class Columns:
@@ -31,13 +33,13 @@ class Columns:
     def see(self, rows: Rows) -> None:
         for name in sorted(set().union(*rows.values) - self.names):
             self.names.add(name)
-            self._by_folded.setdefault(_folded(name), []).append(name)
+            self._by_folded.setdefault(folded(name), []).append(name)
 
     def spelling(self, name: str) -> str | None:
         """The file's name for a column, whose letter case and spaces may differ."""
         if name in self.names:
             return name
-        first, *others = self._by_folded.get(_folded(name), [None])
+        first, *others = self._by_folded.get(folded(name), [None])
         if others:
             raise DataError(f"{self.file.name}: both {first!r} and {others[0]!r} could be {name!r}; rename one")
         return first
@@ -68,7 +70,8 @@ class Columns:
             f"Its columns, up to {file.unit} {rows.places[-1]}: {', '.join(have)}",
             *advice,
         ]
-        if file.format in ("csv", "tsv") and (len(have) == 1 or any(name.startswith("column ") for name in have)):
+        unnamed = any(name.startswith("column ") for name in have)
+        if file.format in ("csv", "tsv") and not reader.startswith("--") and (len(have) == 1 or unnamed):
             lines.append("The first line is taken for the header. If it is a title, remove it.")
         return DataError("\n".join(lines))
 
@@ -87,6 +90,18 @@ class Columns:
             raise self.file.error(rows.places[len(values)], problem) from None
         return values
 
+    def as_written(self, rows: Rows, source: str) -> list[Any] | None:
+        """A column with its JSON numbers as they are spelled, if that is not how floats would spell them."""
+        values, path = self.find(rows, source), self.path(source)
+        if not (values and path and rows.lines and float in map(type, values)):
+            return None
+        for index, value in enumerate(values):
+            if type(value) is float:
+                raw: Any = reduce(_child, path, (exactly if path[1:] else members)(rows.lines[index]))
+                if raw is not None and (spelled := bytes(raw).decode()) not in (repr(value), "null"):
+                    values[index] = Decimal(spelled)
+        return values
+
     def labels(self, rows: Rows, source: str) -> list[bool | None]:
         labels: list[bool | None] = []
         values = self.find(rows, source) or []
@@ -97,11 +112,11 @@ class Columns:
             raise self.file.error(rows.places[len(labels)], problem) from None
         return labels
 
-    def keys(self, rows: Rows, source: str) -> list[Hashable]:
+    def keys(self, rows: Rows, source: str, seen_as: Callable[[list[Any]], list[Any]] = list) -> list[Hashable]:
         """What tells groups apart. All of them are kept to the end, so a long one is replaced by its digest."""
         keys: list[Hashable] = []
         last = key = None
-        for value in self.find(rows, source) or [None] * len(rows):
+        for value in seen_as(self.find(rows, source) or [None] * len(rows)):
             if value != last:
                 short = value is None or isinstance(value, int | float)
                 last, key = value, value if short else xxhash.xxh3_128_digest(encode(value))
@@ -148,6 +163,21 @@ def _paths(row: Row, depth: int) -> Iterator[str]:
             yield from (f"{name}.{path}" for path in _paths(value, depth - 1))
         else:
             yield name
+
+
+def structured(cells: list[Any], texts: bool) -> list[Any]:
+    """A table's cells, where those that spell chat messages (or a list of `texts`) have become that again."""
+    starts = _CHAT_STARTS + (('["', "['") if texts else ())
+    return [_structure(cell) if cell and cell.startswith(starts) else cell for cell in cells]
+
+
+def _structure(cell: str) -> Any:
+    for parse in (json.loads, ast.literal_eval):  # pandas writes Python's own spelling
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            items = parse(cell)
+            if type(items) is list and all(type(item) is str or {"role", "content"} <= {*item} for item in items):
+                return items
+    return cell
 
 
 def _label(value: object) -> bool | None:

@@ -220,7 +220,8 @@ def new(name: str, lang: str) -> None:
 
     plugin, config, test = (shlex.quote(str(path)) for path in create(Path(name), lang))
     say(f"Wrote {plugin}, {config} and {test}. Next:\n")
-    say(f"  rewardhost check {plugin}\n  rewardhost score DATA --config {config}\n  pytest {test}")
+    say(f"  rewardhost check {plugin}\n  rewardhost score DATA --config {config}")
+    say(f"  pytest {test}  # after: pip install pytest")
 
 
 @main.command(short_help="Try a plugin on awkward rows, on every backend.")

@@ -69,11 +69,15 @@ def _inputs(row: Row) -> list[str]:
 def _check_same_row(new: DataFile, old_name: str, before: Row, placed: _Placed) -> None:
     """A gold answer may have been corrected between the runs, but another completion is another row."""
     place, after = placed
-    names = ("prompt", "completion") if "completion" in after and "completion" in before else _inputs(after)
-    for name in names:
-        if name in before and name in after and before[name] != after[name]:
-            problem = f"its {name!r} is not that of the same row in {old_name}"
-            raise new.error(place, f"{problem}. The two files should hold the same rows in the same order")
+    named = "completion" in after and "completion" in before
+    names = [
+        name for name in (("prompt", "completion") if named else _inputs(after)) if name in before and name in after
+    ]
+    changed = [name for name in names if before[name] != after[name]]
+    # Where the columns have other names, any one of several may be the gold answer.
+    if len(changed) > (not named and len(names) > 1):
+        problem = f"its {changed[0]!r} is not that of the same row in {old_name}"
+        raise new.error(place, f"{problem}. The two files should hold the same rows in the same order")
 
 
 def _change(before: Row, line: int, after: Row) -> Row:

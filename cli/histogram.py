@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 _MOST_BARS = 10
-_MOST_KEPT = 4096
+_MOST_KEPT = 16384  # above the 10,000 bins that it can end up with
 
 
 class Bar(NamedTuple):

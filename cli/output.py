@@ -96,7 +96,7 @@ def open_output(path: str, stdout: IO[bytes], inputs: Iterable[os.stat_result]) 
         existing = os.fstat(stdout.fileno()) if path in STDOUT else os.stat(path)
     regular = existing is None or stat.S_ISREG(existing.st_mode)
     if existing and regular and any(os.path.samestat(existing, used) for used in inputs):
-        raise ConfigError(f"the output {path!r} is a file that this command reads; choose another")
+        raise in_use(path)
     with ExitStack() as stack:
         if path in STDOUT:
             file = stdout
@@ -109,6 +109,10 @@ def open_output(path: str, stdout: IO[bytes], inputs: Iterable[os.stat_result]) 
         else:
             yield _to_terminal(file) if file.isatty() else file.write
         file.flush()
+
+
+def in_use(path: str) -> ConfigError:
+    return ConfigError(f"the output {path!r} is a file that this command reads; choose another")
 
 
 def _to_terminal(file: IO[bytes]) -> Write:

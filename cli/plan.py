@@ -4,7 +4,10 @@ import json
 import os
 from collections.abc import Iterator
 
+from rewardhost.errors import suggest
 from rewardhost.pipeline import CompiledStep, Pipeline
+from rewardhost.pipeline.plan import head
+from rewardhost.pipeline.secrecy import leaks
 
 from .batches import Batches
 from .readers import DataFile
@@ -24,6 +27,12 @@ def show_plan(config: str, data: str | None, columns: dict[str, str], format: st
         say(f"reward = {' + '.join(terms).replace('+ -', '- ')}", stdout)
         if pipeline.require:
             say(f"A row faults unless one of these applies: {', '.join(pipeline.require)}", stdout)
+        for leak in leaks(pipeline.steps, pipeline.may_store):
+            say(f"--run would be refused: {leak}", stdout)
+        for step in pipeline.steps if data is None else ():
+            for source in (gate.source for gate in step.gates if head(gate.source) not in names):
+                if near := suggest(source, names):
+                    say(f"Step {step.name!r} takes {source!r} for a column of the data, not a step{near}.", stdout)
         if data is not None:
             with DataFile(data, format) as file:
                 rows = Batches(file, pipeline, 1024).first()
@@ -38,7 +47,7 @@ def _facts(step: CompiledStep, steps: set[str]) -> Iterator[tuple[str, str]]:
     if step.unless:
         yield "unless", f"{step.unless} has a value"
     for name, (source, column) in step.reads.items():
-        origin = f"step {source}" if source.partition(".")[0] in steps else source
+        origin = f"step {source}" if head(source) in steps else source
         yield "reads", f"{name} ({column})" + ("" if origin == name else f" from {origin}")
     if step.reads_all:
         yield "reads", "every column of the data"

@@ -264,6 +264,9 @@ def _read_table(pieces: Iterator[bytes], usual: str) -> Iterator[Rows]:
                 if "".join(cells).strip():
                     raise _BadLine(number, _uneven(header, first, len(cells)))
             elif (any(cells) or len(cells) == 1) and cells != header:
+                if usual == "\t" and first + reader.line_num > number + 1 and _are_rows(cells):
+                    problem = 'a cell starts with ", which makes one row of several lines that each look like a row'
+                    raise _BadLine(number, f'{problem}. Quote that cell, with each " in it written as ""')
                 places.append(number)
                 records.append(cells)
                 if (size := size + sum(map(len, cells)) + 8) > _PIECE:
@@ -276,6 +279,11 @@ def _read_table(pieces: Iterator[bytes], usual: str) -> Iterator[Rows]:
             raise _too_long(number) from None
         problem = f'this row\'s quotes do not pair up ({error}). Inside a quoted cell, write " as ""'
         raise _BadLine(number, problem) from None
+
+
+def _are_rows(cells: list[str]) -> bool:
+    """Many programs write TSV without quoting, so a quote in it may be just a quote."""
+    return len(cells) > 1 and all(line.count("\t") == len(cells) - 1 for line in "\t".join(cells).split("\n"))
 
 
 def _column_names(header: list[str], number: int) -> list[str]:

@@ -9,11 +9,12 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
-from rewardhost.errors import ConfigError
+from rewardhost.errors import ConfigError, suggest
 from rewardhost.pipeline import Pipeline, Step
+from rewardhost.pipeline.config import STEP_KEYS
 
 from .batches import Batches
-from .output import open_output, render
+from .output import in_use, open_output, render
 from .readers import DataFile
 from .summary import Summary, print_report
 from .terminal import make_way_for_plugins
@@ -41,6 +42,10 @@ class Request:
 def lone_step(plugin: str | None, settings: dict[str, Any]) -> Step:
     if taken := settings.keys() & {"plugin", "meta", "self"}:
         raise ConfigError(f"--set cannot set {min(taken)!r}")
+    for key in settings.keys() - STEP_KEYS:
+        raise ConfigError(
+            f"unknown setting {key!r}{suggest(key, STEP_KEYS)}; a plugin's option is --set config.{key}=..."
+        )
     settings = dict(settings)
     return Step(settings.pop("name", None), plugin, **settings)
 
@@ -56,6 +61,8 @@ def score_file(request: Request) -> bool:
         if request.output is not None:  # before the plugins, which may take minutes to load
             write = stack.enter_context(open_output(request.output, stdout.buffer, [file.stat, *_code_files(request)]))
         pipeline = stack.enter_context(_pipeline(request)).load()
+        if request.output and os.path.realpath(request.output) in map(os.path.realpath, pipeline.files):
+            raise in_use(request.output)
         batches = Batches(file, pipeline, request.batch_size, [request.label] if request.label else [])
         columns = batches.columns
         summary = Summary([step.name for step in pipeline.steps], file.unit, request.threshold)

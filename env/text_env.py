@@ -73,7 +73,10 @@ class TextEnv:
     def step(self, steps: Iterable[EpisodeStep]) -> list[StepResult]:
         """Take one turn in each episode. If this raises, no episode has changed."""
         steps = list(steps)
-        ids = [step.episode_id for step in steps]
+        try:
+            ids = [step.episode_id for step in steps]
+        except AttributeError:
+            raise TypeError(f"step takes a list of EpisodeStep(id, action), not {show(steps)}") from None
         actions = [step.action for step in steps]
         episodes = self._claim(ids)
         try:

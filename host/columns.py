@@ -16,7 +16,10 @@ from .scores import Batch
 _EXACT = {"int": int, "float": float, "bool": bool, "list": list, "dict": dict}
 _SPEAKER = {"completion": "assistant", "prompt": "user"}
 _last = itemgetter(-1)
-_WANTED = {"str": "text, a number or chat messages", "texts": "a text or a list of texts"}
+_WANTED = {
+    "str": "text, a number or a list of chat messages, each with a role and content",
+    "texts": "a text or a list of texts",
+}
 _WANTED["turn"] = _WANTED["str"]
 
 

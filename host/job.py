@@ -23,6 +23,11 @@ _NARROWING_BUDGET = 128
 _COST_OF_SPLIT = {"timeout": 16, "crashed": 4}
 
 
+def group_key(value: Any) -> object:
+    """Equal for values that a plugin would find equal."""
+    return value if isinstance(value, str | int | float) else _frozen(wire.copy(value))
+
+
 def _frozen(value: Any) -> object:
     if isinstance(value, dict):
         return frozenset((key, _frozen(item)) for key, item in value.items())
@@ -67,10 +72,7 @@ class Job:
         if group_keys:
             groups: dict[object, list[int]] = {}
             for row in order:
-                key = group_keys[row]
-                groups.setdefault(key if isinstance(key, str | int | float) else _frozen(wire.copy(key)), []).append(
-                    row
-                )
+                groups.setdefault(group_key(group_keys[row]), []).append(row)
             order = list(chain.from_iterable(groups.values()))
             self._edges = list(accumulate(map(len, groups.values()), initial=0))
         if order != list(range(self._rows)):

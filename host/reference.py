@@ -55,6 +55,8 @@ def resolve(plugin: str, backend: str | None = None) -> Reference:
     """Runs no plugin code. `backend` chooses where a bundled reward is written in both languages."""
     if plugin.startswith("builtin:"):
         return _builtin(plugin.removeprefix("builtin:"), backend)
+    if plugin.endswith(".toml"):
+        raise LoadError(f"{plugin!r} is a config and no plugin; give it to Pipeline.from_config or --config")
     if match := _FILE.fullmatch(plugin):
         path = os.path.abspath(os.path.expanduser(match["path"]))
         if not os.path.isfile(path):

@@ -45,7 +45,7 @@ _TIMEOUT = 10.0
 _MOST_TIMEOUTS = 2  # after which the other awkward rows are not worth the wait
 _MOST_SINGLE_ROWS = 32
 
-FindingKind = Literal["breach", "raised", "timeout", "crashed", "input", "repeat", "order", "backend"]
+FindingKind = Literal["breach", "raised", "timeout", "crashed", "input", "none", "repeat", "order", "backend"]
 Columns = dict[str, list[Any]]
 
 
@@ -219,6 +219,9 @@ class _Check:
         scores = handle.score(self._columns)
         if self._expected is None:
             self._expected = scores
+            if not scores.faults and set(scores.rewards) == {None}:
+                advice = "Is a `return` missing? If not, check it on rows that it applies to."
+                self._find("none", handle.backend, "on every row", f"the reward is None. {advice}")
         self._compare("backend", handle, rows, scores, "on sidecar", f"on {handle.backend}")
         if self._compare("repeat", handle, rows, handle.score(self._columns), "at first", "when scored again"):
             self._try_orders(handle, rows)

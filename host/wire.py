@@ -3,6 +3,7 @@
 docs/protocol.md is the specification.
 """
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -37,6 +38,8 @@ def _plain(value: Any) -> Any:
         return _plain(plain) if isinstance(plain, int) and not -(2**63) <= plain < 2**64 else plain
     if isinstance(value, Mapping):
         return dict(value)
+    if isinstance(value, set | frozenset):
+        return sorted(value, key=pack)  # in an order that does not depend on the process
     if hasattr(value, "isoformat"):
         return value.isoformat()
     if hasattr(value, "as_tuple"):  # a Decimal
@@ -150,8 +153,8 @@ class FrameReader:
         if 0 < size <= self._limit and (len(start) == 4 or start[4] in _MAP_MARKERS):
             return size
         head = bytes(start[:80])
-        if head.isascii() and b"".join(head.split()).decode().isprintable():
-            raise PluginContract("a frame", f"the text {head.decode()!r}. Print to stderr: stdout is for frames")
+        if text := re.match(rb"[ -~\s\x1b]{4,}", head):
+            raise PluginContract("a frame", f"the text {text[0].decode()!r}. Print to stderr: stdout is for frames")
         if size > self._limit:
             raise FrameTooLong(f"a frame of at most {self._limit} bytes (max_frame)", f"a length of {size}")
         raise PluginContract("a frame that holds a msgpack map", f"the bytes {head[:40]!r}")

@@ -1,25 +1,25 @@
 """What every trainer's adapter does: own a pipeline, give it plain columns, and stand guard over `None`."""
 
+import logging
 import os
 import threading
 import uuid
 import weakref
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, ClassVar, get_args
 
 from rewardhost import forks, wire
 from rewardhost.errors import ConfigError
 from rewardhost.pipeline import Pipeline
+from rewardhost.schema import TEXT_KINDS
 from rewardhost.scores import Fault, FaultKind, Scores
 
 _NO_FAULTS = {f"faults/{kind}": 0.0 for kind in get_args(FaultKind)}
 
 # Trainers put live objects among the plain data of these: images in messages, tools in a rollout's notes.
 _MIXED = {"prompt", "extra_info"}
-_TEXT = ("str", "plain_str", "texts")
 
 
 class Loaded:
@@ -35,7 +35,9 @@ class Loaded:
             raise
         self.grouped = [step.name for step in pipeline.steps if step.description and step.description.group_by]
         # A column that is read as text loses its live objects in the conversion.
-        whole = (read.source for step in pipeline.steps for read in step.reads.values() if read.type.kind not in _TEXT)
+        whole = (
+            read.source for step in pipeline.steps for read in step.reads.values() if read.type.kind not in TEXT_KINDS
+        )
         self._mixed = _MIXED if self.reads_all else {source.partition(".")[0] for source in whole} & _MIXED
         self.step_keys = {f"reward/{step.name}": step.name for step in pipeline.steps}
 
@@ -53,6 +55,7 @@ class Loaded:
                     batch[name] = _plain(values)
                 except wire.Unsendable:
                     del batch[name]
+                    _say_left_out(name)
         return batch
 
     def refuse_groups(self, why: str) -> None:
@@ -85,6 +88,11 @@ def fault_counts(faults: Iterable[Fault]) -> dict[str, float]:
     return counts
 
 
+@lru_cache
+def _say_left_out(name: str) -> None:
+    logging.getLogger("rewardhost.integrations").warning("%r is not plain data, so plugins do not get it", name)
+
+
 def _plain(value: Any) -> Any:
     """The value without those entries of its maps that are no data. `Unsendable` if that is not enough."""
     try:
@@ -96,8 +104,10 @@ def _plain(value: Any) -> Any:
             raise
         kept = {}
         for key, item in value.items():
-            with suppress(wire.Unsendable):
+            try:
                 kept[key] = _plain(item)
+            except wire.Unsendable:
+                _say_left_out(str(key))
         return kept
     return value
 

@@ -1,6 +1,7 @@
 """A pipeline as one reward function for TRL: `GRPOTrainer(reward_funcs=reward_func("run.toml"), ...)`."""
 
 import os
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -10,6 +11,7 @@ from .adapter import Adapter, Loaded, fault_counts
 
 __all__ = ["RewardFunc", "reward_func"]
 
+_MASKING = {"GRPOTrainer", "RLOOTrainer"}
 _STATE = (
     "global_step",
     "max_steps",
@@ -52,9 +54,12 @@ class RewardFunc(Adapter):
         if log_extra:
             for key, values in loaded.exports(scores).items():
                 log_extra(key, values)
-        if loaded.pipeline.on_none is None and len(getattr(trainer, "reward_funcs", ())) <= 1:
-            return scores.rewards
-        return loaded.numbers(scores, "TRL would count that as 0 beside the trainer's other reward functions")
+        why = None if loaded.pipeline.on_none is None else "on_none is set"
+        if len(getattr(trainer, "reward_funcs", ())) > 1:
+            why = "TRL would count that as 0 beside the trainer's other reward functions"
+        elif "trl.experimental" in sys.modules and _MASKING.isdisjoint(kind.__name__ for kind in type(trainer).__mro__):
+            why = "TRL's experimental trainers may count that as 0"
+        return loaded.numbers(scores, why) if why else scores.rewards
 
 
 def reward_func(config: str | os.PathLike[str]) -> RewardFunc:

@@ -96,7 +96,11 @@ class _Scorer:
         for row in {fault.row for fault in scores.faults}:
             results[row] |= fault_counts(fault for fault in scores.faults if fault.row == row)
         columns = {key: scores.columns[step] for key, step in loaded.step_keys.items()}
-        for key, values in (columns | loaded.exports(scores)).items():
+        columns |= loaded.exports(scores)
+        for key, source in loaded.pipeline.export.items():
+            if f"reward/{source}" in loaded.step_keys:  # verl takes `acc` for a number
+                columns[key] = [loaded.pipeline.on_none if value is None else value for value in columns[key]]
+        for key, values in columns.items():
             for result, value in zip(results, values, strict=True):
                 result[key] = value
         return results

@@ -44,6 +44,9 @@ class _StepTable(StepMeta, LoadOptions):
     unless: _Name | None = None
 
 
+STEP_KEYS = _StepTable.model_fields.keys()
+
+
 class Settings(BaseModel):
     """What a pipeline takes beside its steps."""
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -12,7 +13,24 @@ from rewardhost.handle import Handle
 
 from .plan import CompiledStep
 
-_SCRIPTS = (".jar", ".jl", ".js", ".lua", ".mjs", ".php", ".pl", ".py", ".r", ".rb", ".sh", ".ts", ".wasm")
+_INTERPRETER = re.compile(r"(python|pypy|node|ruby|perl|lua|php|julia|Rscript|bash|dash|zsh|sh)[\d.]*")
+_SCRIPTS = (
+    ".cjs",
+    ".go",
+    ".jar",
+    ".jl",
+    ".js",
+    ".lua",
+    ".mjs",
+    ".php",
+    ".pl",
+    ".py",
+    ".r",
+    ".rb",
+    ".sh",
+    ".ts",
+    ".wasm",
+)
 
 
 def header_of(steps: Sequence[CompiledStep], handles: Sequence[Handle], require: Sequence[str]) -> dict[str, Any]:
@@ -58,7 +76,10 @@ def _sources(handle: Handle) -> Iterator[tuple[str, bytes]]:
     if command := handle.options.command:
         # Other files among the arguments may be the program's output.
         program = shutil.which(command[0], path=handle.options.env.get("PATH")) or command[0]
-        for path in (program, *(word for word in command[1:] if word.lower().endswith(_SCRIPTS))):
+        scripts = [word for word in command[1:] if word.lower().endswith(_SCRIPTS)]
+        if _INTERPRETER.fullmatch(os.path.basename(program)):
+            scripts += [word for word in command[1:] if not word.startswith("-")][:1]
+        for path in (program, *scripts):
             with suppress(OSError), open(path, "rb") as file:
                 yield path, hashlib.file_digest(file, "sha256").digest()
 

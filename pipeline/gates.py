@@ -10,7 +10,7 @@ from rewardhost.schema import TEXT_KINDS
 
 from .config import Pattern, When
 
-_WORDS = {"true": True, "false": False, "": None}
+_WORDS = {"true": True, "false": False, "yes": True, "no": False, "": None}
 
 
 class Gate(NamedTuple):

@@ -1,11 +1,14 @@
 """What compiling gives: each step with the source of every column that it reads."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, get_args
+from typing import Any, NamedTuple, get_args
 
+from rewardhost.columns import convert
 from rewardhost.description import Description
+from rewardhost.errors import SchemaMismatch
 from rewardhost.meta import StepMeta
 from rewardhost.options import LoadOptions
 from rewardhost.schema import Column, Schema
@@ -19,6 +22,11 @@ from .total import Term
 def head(path: str) -> str:
     """What a dotted path starts at: a step, or a column of the data."""
     return path.partition(".")[0]
+
+
+def folded(name: str) -> str:
+    """In a data file, names that differ only in letter case and spaces are one column."""
+    return "_".join(name.casefold().split())
 
 
 def prefixes(path: str) -> list[str]:
@@ -68,6 +76,13 @@ class CompiledStep:
         """The columns that it is gated by or reads."""
         sources = [gate.source for gate in self.gates] + [read.source for read in self.reads.values()]
         return list(dict.fromkeys(sources))
+
+    def as_grouped(self, values: list[Any]) -> list[Any]:
+        """The values of its `group_by` column as the plugin sees them, which is what makes rows a group."""
+        if self.description and (name := self.description.group_by or "") in self.description.reads:
+            with suppress(SchemaMismatch):  # scoring reports it, with its row
+                return convert(name, self.description.reads[name], values)[0]
+        return values
 
     @cached_property
     def term(self) -> Term:

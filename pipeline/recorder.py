@@ -14,6 +14,7 @@ from typing import Any
 
 from rewardhost import wire
 from rewardhost.handle import Handle
+from rewardhost.job import group_key
 from rewardhost.scores import Scores
 
 from .effect import Effect, Effects, copy_scores, pack_results
@@ -164,8 +165,8 @@ class Entry:
     def _whole_groups(self, effect: Effect, rows: Rows, shift: int, group_by: str | None) -> Rows:
         """Rows that affect each other are reused together, and only if they are the same rows as before."""
         source = None if group_by is None else self._step.reads[group_by].source
-        before = _groups(effect.inputs[source] if source else None, effect.sent, -shift)
-        now = _groups(self._inputs[source] if source else None, self._rows, 0)
+        before = _groups(self._step.as_grouped(effect.inputs[source]) if source else None, effect.sent, -shift)
+        now = _groups(self._step.as_grouped(self._inputs[source]) if source else None, self._rows, 0)
         usable = set(rows)
         groups = [group for key, group in now.items() if group == before.get(key) and usable.issuperset(group)]
         return sorted(row for group in groups for row in group)
@@ -194,6 +195,5 @@ def _within(rows: Rows, start: int, stop: int) -> Rows:
 def _groups(keys: list[Any] | None, rows: Rows, shift: int) -> dict[object, list[int]]:
     groups: dict[object, list[int]] = {}
     for row in rows:
-        key = keys[row] if keys else ""
-        groups.setdefault(key if isinstance(key, str | int | float) else wire.pack(key), []).append(row + shift)
+        groups.setdefault(group_key(keys[row] if keys else ""), []).append(row + shift)
     return groups

@@ -59,7 +59,8 @@ def rollout(
         histories = [as_messages(opening) for opening in openings]
         while playing:
             with tape.effect(POLICY, len(playing)) as record:
-                actions = record["actions"] = _completions(policy(list(map(list, histories))), len(playing), meta)
+                copies = [[*map(dict.copy, history)] for history in histories]  # the policy may edit them
+                actions = record["actions"] = _completions(policy(copies), len(playing), meta)
             with tape.effect(ENVIRONMENT, len(playing)) as record:
                 results = env.step(map(EpisodeStep, ids, actions))
                 if meta.output_schema:
@@ -96,8 +97,8 @@ def _check(env: TextEnv, meta: StepMeta, inputs: dict[str, list[Any]], run: str 
             select(inputs, schema, everything=False)
         except SchemaMismatch as error:
             raise SchemaMismatch(f"{who}: {error}") from None
-        for row, name in check_inputs(meta.name, schema, inputs).items():
-            raise SchemaMismatch(f"{who}: column {name!r} should hold {schema[name]}, but row {row} is null")
+        for row, problem in check_inputs(meta.name, schema, inputs).items():
+            raise SchemaMismatch(f"{who}: in row {row}, {problem}")
 
     # The rollout and the steps that score it see the same text, so neither may store what the other must not.
     if isinstance(scorer := env.scorer, Pipeline):

@@ -22,6 +22,7 @@ from .config import Settings, Step
 from .errors import listed
 from .events import emit, log
 from .plan import CompiledStep, Plan
+from .run_files import path_of
 from .schemas import blank_answers, check_inputs, check_outputs
 from .table import Columns, Rows, Table, spread, take
 from .total import Outcome, combine, fault_error
@@ -72,6 +73,7 @@ class Pipeline:
             raise ConfigError(listed(problems))
         self._settings = settings
         self.require = tuple(settings.require)
+        self.may_store = tuple(settings.may_store)
         self.export = settings.export
         self.on_none = settings.on_none
         self.run = run
@@ -110,7 +112,7 @@ class Pipeline:
     def steps(self) -> list[CompiledStep]:
         return self._plan.steps
 
-    # A plugin may read more than its step declares, so these three load the plugins.
+    # A plugin may read more than its step declares, so these load the plugins.
 
     @property
     def inputs(self) -> Mapping[str, bool]:
@@ -126,6 +128,12 @@ class Pipeline:
     def group_by(self) -> list[str]:
         """The columns of the data that steps group rows by. A batch must hold whole groups."""
         return list(dict.fromkeys(self.load()._plan.group_by))
+
+    @property
+    def files(self) -> list[str]:
+        """What it runs from and journals to, which nothing should overwrite."""
+        files = [word for handle in self.load()._loaded for word in (*handle.sources, *(handle.options.command or ()))]
+        return files + ([str(path_of(self.run))] if self.run else [])
 
     def load(self) -> Self:
         """Start the plugins that compiling did not need, and check them against what their steps declare."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from .plan import CompiledStep, head, prefixes
+from .plan import CompiledStep, folded, head, prefixes
 
 
 def leaks(steps: Sequence[CompiledStep], may_store: Sequence[str]) -> Iterator[str]:
@@ -38,5 +38,5 @@ def leaks(steps: Sequence[CompiledStep], may_store: Sequence[str]) -> Iterator[s
 
 def _overlap(one: str, other: str, steps: set[str]) -> bool:
     """Whether two paths are the same, or one leads into the other. A step's reward holds no other column."""
-    short, long = sorted((one, other), key=len)
+    short, long = sorted((path if head(path) in steps else folded(path) for path in (one, other)), key=len)
     return short == long or (short in prefixes(long) and short not in steps)

@@ -38,8 +38,8 @@ def combine(
     for name, weight, on_fault in terms:
         scores = outcomes[name].scores
         columns[name] = rewards = scores.rewards
-        for column, values in scores.columns.items():
-            columns[f"{name}.{column}"] = values
+        for column in sorted(scores.columns):  # not as they came, which depends on slices and on resumes
+            columns[f"{name}.{column}"] = scores.columns[column]
         for fault in scores.faults:
             faults.append(Fault(fault.row, fault.kind, fault.message, name))
             if isinstance(action := on_fault[fault.kind], str):

@@ -116,3 +116,8 @@ def test_what_keeps_a_check_from_running_is_an_error():
         check_plugin("builtin:exact_match", {"completion": ["4"]})
     with pytest.raises(ConfigError, match="backend"):
         check_plugin("builtin:exact_match", backend="c")
+
+
+def test_a_missing_return_is_a_finding(write):
+    plugin = write("mute.py", "def score(completion): len(completion)")
+    assert [finding.kind for finding in check_plugin(f"{plugin}:score").findings] == ["none"]

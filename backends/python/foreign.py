@@ -150,12 +150,15 @@ def _used(function: Function) -> set[object]:
     return used
 
 
+def _log_nothing(*arguments: object, **keywords: object) -> None:
+    """For a function that takes a logger from its `**kwargs`."""
+
+
 class _Call:
     """How a batch becomes a function's keyword arguments."""
 
     def __init__(self, function: Function, convention: _Convention, config: dict[str, Any]) -> None:
         self.function = function
-        self.config = config
         self._takes_rest = _takes_rest(function)
         named = {
             name: parameter.default is parameter.empty
@@ -170,6 +173,8 @@ class _Call:
                     f"the function needs {name!r}, a live object that cannot leave the trainer's process. "
                     + ("Give that parameter the default None" if name in _LOGGERS else "Let the trainer call it itself")
                 )
+
+        self.config = {name: _log_nothing for name in _LOGGERS if name in used and name not in named} | config
 
         # A trainer makes a function name arguments that it has no use for, and the data need not have those.
         self._unused = (required & convention.columns.keys()) - used

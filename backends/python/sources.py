@@ -89,9 +89,21 @@ class Code:
         unread, seen = [(self.module, self.path)], {self.path}
         while unread:
             for module in _imports(*unread.pop(), self):
-                if (path := self.file_of(module)) and path not in seen:
+                if module.endswith("*"):
+                    self._read_all(module[:-1].rpartition(".")[0])
+                elif (path := self.file_of(module)) and path not in seen:
                     seen.add(path)
                     unread.append((module, path))
+
+    def _read_all(self, package: str) -> None:
+        """The name of a module is worked out at run time, so it may be any in that package, or any at all."""
+        for folder in self.folders:
+            top = package or (self.package if folder == self.root else None) or ""
+            for below, packages, names in os.walk(os.path.join(folder, *top.split("."))):
+                packages[:] = sorted(p for p in packages if os.path.isfile(os.path.join(below, p, "__init__.py")))
+                for name in sorted(name for name in names if name.endswith(".py")):
+                    with suppress(OSError):
+                        self.read(os.path.join(below, name))
 
 
 def _source_file(base: str, known: dict[str, bytes]) -> str | None:
@@ -137,6 +149,20 @@ def _of_module(module: str) -> Code:
     )
 
 
+def _called(call: ast.Call) -> str | None:
+    return getattr(call.func, "attr", None) or getattr(call.func, "id", None)
+
+
+def _spelling(node: ast.expr) -> str:
+    """The text of an expression, with `*` from where it is not known."""
+    match node:
+        case ast.Constant(str(text)):
+            return text
+        case ast.JoinedStr([first, *_]) | ast.BinOp(first, ast.Add()):
+            return _spelling(first).removesuffix("*") + "*"
+    return "*"
+
+
 def _imports(module: str, path: str, code: Code) -> Iterator[str]:
     """Every module that a file may import, also from inside its functions, and their parents."""
     package = module if path.endswith("__init__.py") else module.rpartition(".")[0]
@@ -148,7 +174,10 @@ def _imports(module: str, path: str, code: Code) -> Iterator[str]:
             elif isinstance(node, ast.ImportFrom):
                 with suppress(ImportError):
                     base = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
-                    names += [f"{base}.{alias.name}" for alias in node.names]
+                    names += [f"{base}.{alias.name}" for alias in node.names if alias.name != "*"]
+            elif isinstance(node, ast.Call) and node.args and _called(node) in ("import_module", "__import__"):
+                written = _spelling(node.args[0])
+                names.append(f"{package}.*" if written.startswith(".") and package else written.lstrip("."))
     for name in names:
         while name:
             yield name

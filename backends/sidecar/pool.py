@@ -33,6 +33,7 @@ _OUTSIDE_ROWS = 1.0  # added to a per-row timeout while a slice is being decoded
 _TO_READ = 2.0  # added to any timeout while a reply keeps arriving
 
 _ROW, _STOP = 0, 1
+_NOT_BEGUN = -2  # as the row, until our own worker has the request in hand
 
 
 class _Seat:
@@ -175,7 +176,7 @@ class Pool:
         return starting * most >= sum(map(len, job.pending))
 
     def _send(self, job: Job, seat: _Seat, process: Process, rows: range) -> bool:
-        process.progress[_ROW], process.progress[_STOP] = -1, 0
+        process.progress[_ROW], process.progress[_STOP] = _NOT_BEGUN, 0
         seat.rows, seat.kept, seat.row = rows, None, -1
         began = time.monotonic()
         try:
@@ -266,7 +267,8 @@ class Pool:
         return True
 
     def _ended(self, job: Job, seat: _Seat, process: Process, rows: range) -> None:
-        innocent = process.never_read()
+        # A process that is being killed may still finish a read.
+        innocent = process.never_read() or (self._launch.ours and process.progress[_ROW] == _NOT_BEGUN)
         reason = process.autopsy()
         if not innocent:
             return self._blame(job, seat, process.progress[_ROW], "crashed", reason)

@@ -60,6 +60,7 @@ class _Library:
 
     def serve(self, channel: Channel) -> None:
         while message := channel.read():
+            self._progress[0] = -1
             request_id, method, payload = wire.split_request(message)
             try:
                 channel.write(wire.result_head(request_id), self._instance.call(method, payload, self._progress))
@@ -110,6 +111,7 @@ class _Module:
             self._wait(server.serve())
         else:
             while message := channel.read():
+                self._progress[0] = -1
                 request = wire.unpack(message)
                 answer(channel, request["id"], self._plugin.call, request["method"], request["payload"], self._progress)
                 del request, message  # freed now, while nobody waits for it

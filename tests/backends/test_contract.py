@@ -74,7 +74,7 @@ def test_bad_results_from_c(host, c_backend, reply, message):
         ("object()", "no form in msgpack"),
         ("1j", "no form in msgpack"),
         ("{'score': 1}", "the key 'reward'"),
-        ("{'reward': 1, 'x': {2}}", "plain data as 'x'"),
+        ("{'reward': 1, 'x': print}", "plain data as 'x'"),
     ],
 )
 def test_bad_values_from_a_row(host, write, python_backend, returned, message):

@@ -362,3 +362,12 @@ def test_an_error_in_a_call_loses_no_state(load, write):
     with pytest.raises(PluginFault):
         handle.call("anything")
     assert handle.score(ONE).rewards == [1]
+
+
+@pytest.mark.parametrize(("name", "file"), [("completion", "a.py"), ("f'tasks.{completion}'", "tasks/a.py")])
+def test_a_module_that_is_chosen_at_run_time_is_fixed_at_load(load, write, name, file):
+    chosen = write(file, "VALUE = 1")
+    handle = load(write("mine.py", rewarding(f"importlib.import_module({name}).VALUE", "import importlib")))
+    chosen.write_text("VALUE = 2")
+    assert handle.score(ONE).rewards == [1]
+    assert handle.sources[str(chosen)] == b"VALUE = 1"

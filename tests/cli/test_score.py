@@ -1,5 +1,6 @@
 """`rewardhost score`, from a data file to its rewards and summary."""
 
+import csv
 import gzip
 import json
 
@@ -220,3 +221,63 @@ def test_an_empty_file_has_no_rows(run, write, tmp_path):
 )
 def test_wrong_options(run, options, message):
     assert message in run("score", CAPITALS, *filter(None, [options]), status=2).err
+
+
+def test_a_json_number_is_read_as_it_is_spelled(run, write):
+    numbers = ["3.10", "0.12345678901234567891", "72.0"]
+    write("rows.jsonl", "".join(f'{{"completion": "{n}", "answer": {n}, "deep": {{"gold": {n}}}}}\n' for n in numbers))
+    for column in ("answer", "deep.gold"):
+        assert run(f"score rows.jsonl --plugin builtin:exact_match --column answer={column} -o -").rewards == [1, 1, 1]
+
+
+def test_an_empty_cell_opens_an_unless_gate(run, write):
+    write("rows.csv", "completion,answer,human\n4,4,\n4,4,0\n")
+    assert run("score rows.csv --plugin builtin:exact_match --set unless=human -o -").rewards == [1, None]
+
+
+def test_a_stray_quote_does_not_merge_the_rows_of_a_tsv(run, write):
+    write("rows.tsv", 'completion\tanswer\n"so 1\t1\n2\t2\n3"\t3\n')
+    assert "line 2: a cell starts with" in run("score rows.tsv --plugin builtin:numeric_answer", status=2).err
+
+
+def test_groups_are_what_the_plugin_sees_at_any_batch_size(run, write, rows_file):
+    describe = "def rewardhost_describe(): return {'reads': ['prompt'], 'group_by': 'prompt'}"
+    write("mine.py", f"{describe}\ndef rewardhost_score(rows): return [rows] * rows")
+    rows_file([{"prompt": [{"role": "system", "content": s}, {"role": "user", "content": "q"}]} for s in "ab"])
+    assert run("score rows.jsonl --plugin mine.py --batch-size 1 -o -").rewards == [2, 2]
+
+
+def test_another_spelling_does_not_get_a_private_column_journaled(run, write):
+    step = '[[step]]\nname = "{}"\nplugin = "builtin:repetition"\n{}\n'
+    write("run.toml", step.format("a", "journal = false") + step.format("b", 'columns.completion = "Completion"'))
+    write("rows.csv", "completion\nsecret\n")
+    assert "may_store" in run("score rows.csv --config run.toml --run spelling", status=2).err
+
+
+@pytest.mark.parametrize("spell", [json.dumps, repr])
+def test_messages_and_references_in_a_table_cell(run, tmp_path, spell):
+    chat = [{"role": "user", "content": "Lyon?"}, {"role": "assistant", "content": "Paris"}]
+    with open(tmp_path / "rows.csv", "w", newline="") as file:
+        csv.writer(file).writerows([["completion", "answer"], [spell(chat), spell(["Lyon", "Paris"])], ["[{x}]", "x"]])
+    assert run("score rows.csv --plugin builtin:token_f1 -o -").rewards == [1, 1]
+
+
+def test_the_output_never_replaces_a_plugins_source(run, write, rows_file, plugin):
+    path = plugin("return 1")
+    source = path.read_text()
+    write("run.toml", '[[step]]\nname = "mine"\nplugin = "mine.py"')
+    rows_file([{"completion": "a"}])
+    assert "choose another" in run("score rows.jsonl --config run.toml -o mine.py", status=2).err
+    assert path.read_text() == source
+
+
+def test_a_plugins_option_in_place_of_a_setting(run, rows_file):
+    rows_file([{"completion": "4", "answer": 4}])
+    assert "config.tolerance" in run("score rows.jsonl --plugin builtin:numeric_answer --set tolerance=1", status=2).err
+
+
+def test_plan_points_at_a_misspelled_gate_and_at_a_refused_run(run, write):
+    step = '[[step]]\nname = "{}"\nplugin = "builtin:repetition"\n{}\n'
+    write("run.toml", step.format("format", "journal = false") + step.format("b", 'when = "formt"'))
+    printed = run("plan --config run.toml").out
+    assert "did you mean 'format'" in printed and "--run would be refused" in printed

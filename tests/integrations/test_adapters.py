@@ -229,3 +229,21 @@ def test_openrlhf_with_several_rows(config):
     function = openrlhf.reward_func(config('on_none = -1.0\nexport = { scores = "correct" }', SKIP))
     reply = function(["?4", "?crash"], ["?", "?"], ["4", "4"])
     assert (reply["rewards"], reply["scores"], reply["extra_logs"]["applied/risky"]) == ([1, -1], [1, 0], [1, 0])
+
+
+def test_a_set_is_plain_data(single):
+    path = single("def compute_score(solution_str, extra_info, **kwargs): return solution_str in extra_info['banned']")
+    assert verl.compute_score("gsm8k", "4", "4", {"banned": {"4", "5"}}, config=path)["score"] == 1
+
+
+def test_an_experimental_trainer_is_not_trusted_to_mask(single, monkeypatch):
+    function = trl.reward_func(single("def never(completions, **kwargs): return [None]"))
+    assert function(prompts=["?"], completions=["4"]) == [None]
+    monkeypatch.setitem(sys.modules, "trl.experimental", None)
+    with pytest.raises(ConfigError, match="experimental.*on_none"):
+        function(prompts=["?"], completions=["4"])
+
+
+def test_verl_gets_a_number_for_an_exported_step(config):
+    path = config('on_none = -1.0\nexport = { acc = "risky" }', SKIP)
+    assert verl.compute_score("gsm8k", "crash", "4", {"level": 1}, config=path)["acc"] == -1

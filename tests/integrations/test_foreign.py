@@ -137,3 +137,8 @@ def test_what_is_not_obvious_is_an_error(load):
         load("def helper(text): pass")
     with pytest.raises(ConfigError, match="did you mean 'method'"):
         load("def compute_score(solution_str, method='strict'): pass", config={"metod": "flexible"})
+
+
+def test_a_logger_from_kwargs_does_nothing(host, write):
+    plugin = write("logs.py", "def f(completions, **kwargs): kwargs['log_metric']('n', 1); return [1]")
+    assert host.load(plugin).score({"completion": ["a"]}).rewards == [1]

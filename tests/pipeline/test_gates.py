@@ -23,7 +23,7 @@ def test_when_takes_true_and_non_zero_however_they_are_written(step):
     assert scores.rewards == [1.0] * len(yes) + [None] * len(no)
 
 
-@pytest.mark.parametrize("value", ["no", [1], {}])
+@pytest.mark.parametrize("value", ["maybe", [1], {}])
 def test_when_does_not_guess(step, value):
     with pytest.raises(SchemaMismatch, match=r"step 'a' is gated by 'on'.*row 1"):
         score([step("a", "x", "1", when="on")], {"on": [1, value], "x": [0, 0]})

@@ -163,7 +163,8 @@ def test_a_changed_import_stops_the_run_but_a_move_or_another_backend_does_not(w
         play(moved, range(2), 2)
 
 
-def test_a_changed_script_of_a_command_stops_the_run(write):
+@pytest.mark.parametrize("name", ["serve.py", "serve"])
+def test_a_changed_script_of_a_command_stops_the_run(write, name):
     source = """
         import sys, msgpack
         while head := sys.stdin.buffer.read(4):
@@ -173,10 +174,10 @@ def test_a_changed_script_of_a_command_stops_the_run(write):
             sys.stdout.buffer.write(len(reply).to_bytes(4) + reply)
             sys.stdout.buffer.flush()
         """
-    steps = [Step("a", command=[sys.executable, write("serve.py", source)])]
+    steps = [Step("a", command=[sys.executable, write(name, source)])]
     play(steps, range(2), 2)
-    write("serve.py", source.replace("[1]", "[2]"))
-    with pytest.raises(RunChanged, match=r"serve\.py' of step 'a' changed"):
+    write(name, source.replace("[1]", "[2]"))
+    with pytest.raises(RunChanged, match=f"{name}' of step 'a' changed"):
         play(steps, range(2), 2)
 
 

@@ -72,6 +72,7 @@ def test_histories_are_chat_messages_that_a_policy_cannot_spoil():
 
     def policy(histories):
         seen.append([(message["role"], message["content"]) for message in histories[0]])
+        histories[0][0]["content"] += " spoiled"
         histories[0].insert(0, {"role": "system", "content": "spoiled"})
         return ("a",)
 
@@ -168,3 +169,9 @@ def test_a_real_model_plays_the_example():
     for game in games:
         actions = ast.literal_eval(game[3])
         assert game[1] in actions[-1] if game[2] == "found" else len(actions) == 3
+
+
+def test_a_null_in_a_declared_input():
+    meta = StepMeta("quiz", input_schema={"answer": "str"})
+    with pytest.raises(SchemaMismatch, match="in row 1, column 'answer' is null"):
+        rollout(EchoEnv(), lambda histories: ["a", "b"], ["p", "q"], meta, columns={"answer": ["1", None]})
