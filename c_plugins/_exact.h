@@ -33,8 +33,10 @@ static inline digits spell_out(const decimal *value, uint8_t **memory) {
     if (value->digits <= WORD_DIGITS) {
         for (uint64_t word = value->word; word; word /= 10) out.values[out.count++] = (uint8_t)(word % 10);
     } else {
-        for (const char *at = end_of(value->written); at > value->written.data;)
-            if (is_digit(*--at)) out.values[out.count++] = (uint8_t)(*at - '0');
+        for (size_t at = value->written.size; at--;) {
+            int digit = digit_at(after(value->written, at));
+            if (digit >= 0) out.values[out.count++] = (uint8_t)digit;
+        }
     }
     return out;
 }
@@ -57,7 +59,7 @@ static inline int sign_of_sum(const int64_t *columns, size_t count) {
     return carry ? (carry > 0 ? 1 : -1) : sign;
 }
 
-static inline bool within_by_digits(rh_row *row, const number *x, const number *y, const decimal *tolerance) {
+static bool within_by_digits(rh_row *row, const number *x, const number *y, const decimal *tolerance) {
     const decimal *parts[] = {&x->top, &x->bottom, &y->top, &y->bottom, tolerance};
     int64_t lowest = 0, highest = 0;
     size_t bytes = 0;
@@ -92,7 +94,7 @@ static inline decimal without_trailing_zeros(decimal value) {
 }
 
 /* Whether x and y differ by `tolerance` at most. Both must have a value. */
-static inline bool within(rh_row *row, const number *x, const number *y, const decimal *tolerance) {
+ALWAYS_INLINE bool within(rh_row *row, const number *x, const number *y, const decimal *tolerance) {
     bool same_bottom = x->bottom.word == y->bottom.word && x->bottom.exponent == y->bottom.exponent;
     if (!same_bottom || !is_small(x) || !is_small(y) || tolerance->word) return within_by_digits(row, x, y, tolerance);
     decimal a = x->top, b = y->top;

@@ -15,19 +15,33 @@ typedef struct decimal {
     rh_text written; /* if there are more: the digits, with any separators and point among them */
 } decimal;
 
+/* What a gold answer may count in, or multiply out. */
+enum { ONES, PERCENT, DOZENS };
+
 typedef struct number {
     decimal top, bottom;
-    bool negative, percent;
+    bool negative;
+    uint8_t counts;
 } number;
 
 static inline decimal small_decimal(uint64_t word) {
     return (decimal){.digits = word < 10 ? 1 : WORD_DIGITS, .word = word};
 }
 
+/* The value of the full-width digit that starts here, or -1. */
+static inline int wide_digit(rh_text rest) {
+    if (!EAT(&rest, "\xef\xbc")) return -1;
+    int value = (uint8_t)peek(rest, 0) - 0x90;
+    return value >= 0 && value <= 9 ? value : -1;
+}
+
+/* The same for a digit of either width. */
+static inline int digit_at(rh_text rest) { return is_digit(peek(rest, 0)) ? rest.data[0] - '0' : wide_digit(rest); }
+
 static inline bool is_zero(const decimal *value) {
     if (value->digits <= WORD_DIGITS) return value->word == 0;
     for (size_t i = 0; i < value->written.size; i++)
-        if (value->written.data[i] > '0' && value->written.data[i] <= '9') return false;
+        if (digit_at(after(value->written, i)) > 0) return false;
     return true;
 }
 
@@ -35,7 +49,7 @@ static inline bool eat_minus(rh_text *rest) {
     return EAT(rest, "-") || EAT(rest, "−") || EAT(rest, "–") || EAT(rest, "－");
 }
 
-static inline size_t eat_digits(rh_text *rest, decimal *into) {
+ALWAYS_INLINE size_t eat_ascii_digits(rh_text *rest, decimal *into) {
     size_t count = 0;
     uint64_t word = into->word;
     for (; is_digit(peek(*rest, count)); count++) word = word * 10 + (uint64_t)(rest->data[count] - '0');
@@ -45,17 +59,39 @@ static inline size_t eat_digits(rh_text *rest, decimal *into) {
     return count;
 }
 
+static inline size_t eat_digits(rh_text *rest, decimal *into) {
+    size_t count = eat_ascii_digits(rest, into);
+    if (peek(*rest, 0) != '\xef') return count;
+    for (int digit; (digit = digit_at(*rest)) >= 0; count++, into->digits++) {
+        into->word = into->word * 10 + (uint64_t)digit;
+        *rest = after(*rest, is_ascii(rest->data[0]) ? 1 : 3);
+    }
+    return count;
+}
+
 /* A thousands separator is one only before exactly three digits: "3,4" is a list. */
 static inline bool eat_separator(rh_text *rest) {
     rh_text ahead = *rest;
     if (!(EAT(&ahead, ",\\! ") || EAT(&ahead, ",\\!") || EAT(&ahead, ",\\,") || EAT(&ahead, ",") ||
-          EAT(&ahead, "{,}") || EAT(&ahead, "\\, ") || eat_space(&ahead)))
+          EAT(&ahead, "{,}") || EAT(&ahead, "\\, ") || eat_space(&ahead) ||
+          (EAT(&ahead, "，") && wide_digit(ahead) >= 0)))
         return false;
     rh_text group = ahead;
-    if (eat_while(&group, is_digit).size != 3) return false;
+    if (eat_digits(&group, &(decimal){0}) != 3) return false;
     if (rest->data[0] == ' ' && peek(group, 0) == '/' && is_digit(peek(group, 1))) return false; /* 7 100/101 */
     *rest = ahead;
     return true;
+}
+
+/* The pairs of India's 1,00,00,000, which are groups only if three digits end them. The limit keeps lists linear. */
+static inline void eat_pairs(rh_text *rest, decimal *into) {
+    rh_text ahead = *rest;
+    decimal value = *into;
+    for (int pairs = 0; pairs < 8 && EAT(&ahead, ","); pairs++) {
+        size_t count = eat_digits(&ahead, &value);
+        if (count == 3) *rest = ahead, *into = value;
+        if (count != 2) return;
+    }
 }
 
 /* 1200, 1,200.50 or .5 */
@@ -63,10 +99,13 @@ static inline bool eat_decimal(rh_text *rest, decimal *out) {
     const char *start = rest->data;
     *out = (decimal){0};
     size_t leading = eat_digits(rest, out);
-    if (rest->size > 3 && leading >= 1 && leading <= 3 && *start != '0')
+    if (rest->size > 3 && leading >= 1 && leading <= 3 && *start != '0') {
+        if (leading < 3 && rest->data[0] == ',') eat_pairs(rest, out);
         while (eat_separator(rest)) eat_digits(rest, out);
-    if (peek(*rest, 0) == '.' && is_digit(peek(*rest, 1))) {
-        *rest = after(*rest, 1);
+    }
+    rh_text ahead = *rest;
+    if ((EAT(&ahead, ".") || EAT(&ahead, "．")) && digit_at(ahead) >= 0) {
+        *rest = ahead;
         out->exponent = -(int64_t)eat_digits(rest, out);
     }
     out->written = between(start, rest->data);
@@ -162,7 +201,7 @@ static inline bool eat_fraction(rh_text *rest, number *out) {
                eat_argument(rest, &out->top, &out->negative) && eat_argument(rest, &out->bottom, &out->negative);
     if (!eat_decimal(rest, &out->top)) return eat_fraction_sign(rest, out);
     eat_spaces(rest);
-    if (!(EAT(rest, "/") || EAT(rest, "⁄") || EAT(rest, "\\over"))) return false;
+    if (!(EAT(rest, "/") || EAT(rest, "⁄") || EAT(rest, "／") || EAT(rest, "\\over"))) return false;
     eat_spaces(rest);
     out->negative = eat_minus(rest);
     return eat_decimal(rest, &out->bottom);
@@ -210,10 +249,10 @@ static inline bool eat_any_number(rh_text *rest, number *out) {
 ALWAYS_INLINE bool eat_number(rh_text *rest, number *out) {
     rh_text ahead = *rest;
     decimal whole = {0};
-    out->negative = out->percent = false;
-    size_t digits = eat_digits(&ahead, &whole);
+    out->negative = false, out->counts = ONES;
+    size_t digits = eat_ascii_digits(&ahead, &whole);
     if (digits == 0 || digits > WORD_DIGITS || !ends_number(ahead) ||
-        (peek(ahead, 0) == '.' && is_digit(peek(ahead, 1))))
+        (peek(ahead, 0) == '.' && digit_at(after(ahead, 1)) >= 0))
         return eat_any_number(rest, out);
     out->top.digits = digits, out->top.word = whole.word, out->top.exponent = 0;
     out->bottom.digits = 1, out->bottom.word = 1, out->bottom.exponent = 0;

@@ -76,6 +76,7 @@ ALWAYS_INLINE rh_text drop_while(rh_text *text, bool (*test)(char)) {
 
 /* Whether `word` is in a list that has a space after each entry. */
 static inline bool is_listed(rh_text word, const char *list) {
+    if (word.size == 0) return false;
     for (const char *end; (end = strchr(list, ' ')); list = end + 1)
         if (*list == peek(word, 0) && rh_equal(word, between(list, end))) return true;
     return false;

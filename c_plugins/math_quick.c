@@ -141,11 +141,15 @@ static rh_text respell(rh_text rest, char *start) {
 
 /* ---- The verdict. */
 
-/* A number alone, or in dollars or degrees. An e may be Euler's, and a space may part two numbers. */
+/* A number alone, or in dollars or degrees. An e may be Euler's, and a space may part two numbers,
+ * unless it groups thousands. */
 static bool read_plain_number(rh_text text, number *out) {
     if (!DROP(&text, "^\\circ ")) DROP(&text, "^{\\circ }");
-    for (size_t i = 0; i < text.size; i++)
-        if (is_one_of(text.data[i], "eEx ")) return false;
+    for (size_t i = 0; i < text.size; i++) {
+        rh_text rest = after(text, i + 1);
+        if (is_one_of(text.data[i], "eEx")) return false;
+        if (text.data[i] == ' ' && (eat_while(&rest, is_digit).size != 3 || peek(rest, 0) == '/')) return false;
+    }
     bool negative = EAT(&text, "-");
     EAT(&text, "\\$");
     if (!eat_number(&text, out) || text.size || !has_value(out)) return false;

@@ -23,6 +23,12 @@ ALWAYS_INLINE block hints_at_mark(block first, block second, rh_text unused) {
 
 static const char *last_hint(rh_text text) { return find_last_pair(text, hints_at_mark, TEXT("")); }
 
+/* A short cut for the usual answer, which is a number and nothing else. */
+ALWAYS_INLINE bool read_bare(rh_text text, mention *out) {
+    out->written = text;
+    return eat_number(&text, &out->value) && text.size == 0 && has_value(&out->value);
+}
+
 static mark read_marked(rh_text inside, bool math, mention *out) {
     return only_mention(rh_trim(inside), math, out) ? MARK_NUMBER : MARK_SPOILT;
 }
@@ -46,6 +52,7 @@ static mark read_answer_block(rh_text rest, mention *out) {
 
 /* Whether what follows a line's first number makes the line a title: "9th Grade", "2. Add them", "3 Ways". */
 static bool continues_as_title(rh_text rest) {
+    if (EAT(&rest, "\ufe0f") || EAT(&rest, "\u20e3")) return true; /* a keycap emoji */
     if (is_listed(eat_while(&rest, is_letter), "st nd rd th ")) return rh_trim(rest).size > 1;
     while (EAT(&rest, "*")) {}
     eat_spaces(&rest);
@@ -75,10 +82,24 @@ static rh_text first_sentence(rh_text line) {
     return line;
 }
 
-static mark read_hashes(rh_text before, rh_text rest, mention *out) {
+static bool has_word(const char *start, const char *end) {
+    while (start < end && !is_letter(*start) && is_ascii(*start)) start++;
+    return start < end;
+}
+
+static bool states_answer(rh_text text) {
+    const char *is = find_last(text, TEXT("nswer is")), *colon = find_last(text, TEXT("nswer:"));
+    if (!is && !colon) return false;
+    mention stated;
+    return last_mention(between(is ? is : colon, end_of(text)), &stated);
+}
+
+/* `doubtful` is set where the line may as well be a heading: "18 apples" and "2023 sales" look alike. */
+static mark read_hashes(rh_text before, rh_text rest, mention *out, bool *doubtful) {
     if (last_of(before) == '#' || peek(rest, 0) == '#') return UNMARKED;
     const char *newline = memchr(rest.data, '\n', rest.size);
     rh_text line = rh_trim(newline ? between(rest.data, newline) : rest), start = line;
+    if (read_bare(line, out)) return MARK_NUMBER;
     do eat_markup(&start);
     while (eat_minus(&start) || EAT(&start, "+") || EAT(&start, "\\$") || EAT(&start, "€") || EAT(&start, "£") ||
            EAT(&start, "¥") || EAT(&start, "₹"));
@@ -89,13 +110,18 @@ static mark read_hashes(rh_text before, rh_text rest, mention *out) {
     if (may_be_heading && start.size) {
         bool has_body = end_of(rh_trim(rest)) != end_of(line);
         if (continues_as_title(start) || (has_body && is_wordy(first_sentence(start)))) return UNMARKED;
+        *doubtful = has_body && has_word(start.data, end_of(first_sentence(line)));
     }
     return read_marked(first_sentence(line), false, out);
 }
 
-/* Reads the last mark that is not empty. Each is given only the text up to the next, which keeps this linear. */
+/* Reads the last mark that is not empty. Each is given only the text up to the next, which keeps this linear.
+ * A doubtful mark gives way to any sure one, and to an answer that is stated below it. */
 static mark last_mark(rh_text text, mention *out) {
-    mark result = UNMARKED;
+    mark result = UNMARKED, fallback = UNMARKED;
+    mention kept;
+    bool doubted = false;
+    const char *end = end_of(text);
     rh_text unseen = text;
     for (const char *hint; (hint = last_hint(unseen)); unseen = between(text.data, hint + 1)) {
         rh_text before = between(text.data, hint), rest = between(hint, end_of(text));
@@ -103,7 +129,12 @@ static mark last_mark(rh_text text, mention *out) {
         if (*hint == '\\') {
             found = read_box(rest, out);
         } else if (EAT(&rest, "####")) {
-            found = read_hashes(before, rest, out);
+            bool doubtful = false;
+            found = read_hashes(before, rest, out, &doubtful);
+            if (doubtful) {
+                if (!doubted && !states_answer(between(hint, end))) fallback = found, kept = *out;
+                doubted = true, found = UNMARKED;
+            }
             if (found == UNMARKED) text = between(text.data, hint + 1);
         } else if (DROP(&before, "<answe") && EAT(&rest, "r>")) {
             found = read_answer_block(rest, out);
@@ -112,12 +143,13 @@ static mark last_mark(rh_text text, mention *out) {
         if (found > MARK_EMPTY) return found;
         if (found == MARK_EMPTY) result = found, text = between(text.data, hint + 1);
     }
-    return result;
+    if (fallback == UNMARKED) return result;
+    *out = kept;
+    return fallback;
 }
 
 static bool read_gold(rh_text text, mention *out) {
-    rh_text rest = text;
-    if (eat_number(&rest, &out->value) && rest.size == 0) return has_value(&out->value);
+    if (read_bare(text, out)) return true;
     mark found = last_mark(text, out);
     return (found == UNMARKED ? read_marked(text, true, out) : found) == MARK_NUMBER;
 }
@@ -133,11 +165,18 @@ static bool read_final_answer(rh_text text, bool opened, mention *out) {
     return last_mention(text, out) && out->usable;
 }
 
-/* Data sets write the answer "25%" as 25 or as 0.25, so a percent sign on one side alone is read both ways. */
+static void multiply_out(number *value) {
+    decimal *top = &value->top;
+    if (value->counts == PERCENT) top->exponent -= 2;
+    if (value->counts == DOZENS && top->digits <= WORD_DIGITS && top->word < 10000000000000000)
+        top->word *= 12, top->digits = WORD_DIGITS;
+}
+
+/* Data sets write "25%" as 25 or 0.25, and "3 dozen" as 3 or 36, so either on one side alone is read both ways. */
 static bool matches(rh_row *row, number *given, number *gold, const decimal *tolerance) {
     if (within(row, given, gold, tolerance)) return true;
-    if (given->percent == gold->percent) return false;
-    (given->percent ? given : gold)->top.exponent -= 2;
+    if (given->counts == gold->counts) return false;
+    multiply_out(given), multiply_out(gold);
     return within(row, given, gold, tolerance);
 }
 
@@ -147,7 +186,9 @@ static double score(rh_row *row) {
     rh_text answer = rh_trim(rh_str(row, ANSWER));
     if (answer.size == 0) return rh_bad_input(row, "the gold answer is empty");
     if (!read_gold(answer, &gold))
-        return rh_bad_input(row, "the gold answer should be one number, but is '%.*s'; builtin:math_verify takes any",
+        return rh_bad_input(row,
+                            "the gold answer should be one number, but is '%.*s'; "
+                            "use builtin:math_verify for expressions, or builtin:exact_match for text",
                             (int)(answer.size < 200 ? answer.size : 200), answer.data);
     bool opened = chosen->opened || prompt_opens(rh_str(row, PROMPT), TEXT("<think>"));
     if (!read_final_answer(rh_str(row, COMPLETION), opened, &given)) return 0;

@@ -338,7 +338,8 @@ typedef struct rh_plugin {
     rh_value config;
     rh_writer config_bytes, options, reply, faults, scratch, added[RH_MAX_COLUMNS];
     int32_t status;
-    char message[512];
+    char message[512], misuse[128];
+    rh_writer nowhere; /* takes what is written to a column that was never declared */
 } rh_plugin;
 
 struct rh_row {
@@ -442,10 +443,25 @@ static inline rh_text rh_option_text(rh_plugin *plugin, const char *key, const c
 
 static inline void *rh_state(const rh_row *row) { return row->plugin->state; }
 
-/* An optional column that is absent or null is nil, which reads as empty text and as 0. */
-static inline rh_value rh_column(const rh_row *row, int column) { return row->values[column]; }
-static inline rh_text rh_str(const rh_row *row, int column) { return row->values[column].text; }
-static inline double rh_number(const rh_row *row, int column) { return row->values[column].number; }
+__attribute__((cold)) static inline void rh_undeclared_(rh_plugin *plugin, int column, const char *by, int count) {
+    if (plugin->status != RH_OK) return;
+    snprintf(plugin->misuse, sizeof plugin->misuse, "column %d was never declared: %s declared %d, numbered from 0",
+             column, by, count);
+    plugin->status = RH_ERROR;
+}
+
+static inline const rh_value *rh_declared_(const rh_row *row, int column) {
+    static const rh_value nil = {RH_NIL, 0, 0, {"", 0}, {NULL, NULL}};
+    if ((unsigned)column < (unsigned)row->plugin->read_count) return &row->values[column];
+    rh_undeclared_(row->plugin, column, "rh_reads", row->plugin->read_count);
+    return &nil;
+}
+
+/* An optional column that is absent or null is nil, which reads as empty text and as 0.
+ * Here and in rh_add, a column that was never declared fails the whole call. */
+static inline rh_value rh_column(const rh_row *row, int column) { return *rh_declared_(row, column); }
+static inline rh_text rh_str(const rh_row *row, int column) { return rh_declared_(row, column)->text; }
+static inline double rh_number(const rh_row *row, int column) { return rh_declared_(row, column)->number; }
 
 /* `return rh_none(row);` says that the reward does not apply to this row. */
 static inline double rh_none(rh_row *row) {
@@ -477,6 +493,11 @@ RH_PRINTF static inline double rh_misconfigured(rh_row *row, const char *format,
 /* Where to write this row's one value of an added column: `rh_put_text(rh_add(row, 0), text)`.
  * A later value replaces an earlier one, and a row that writes none gets null. */
 static inline rh_writer *rh_add(rh_row *row, int column) {
+    if ((unsigned)column >= (unsigned)row->plugin->add_count) {
+        rh_undeclared_(row->plugin, column, "rh_adds", row->plugin->add_count);
+        row->plugin->nowhere.failed = true; /* so it allocates nothing */
+        return &row->plugin->nowhere;
+    }
     rh_writer *out = &row->plugin->added[column];
     if (row->added >> column & 1) out->size = row->starts[column];
     row->starts[column] = out->size;
@@ -633,6 +654,7 @@ static inline int32_t rh_score_(rh_plugin *plugin, rh_reader payload, rh_progres
             if (!(row.added >> i & 1)) rh_put_nil(&plugin->added[i]);
     }
     progress->row = -1;
+    if (plugin->status == RH_ERROR) return rh_finish_(plugin, RH_ERROR, plugin->misuse, reply);
     if (plugin->status != RH_OK) return rh_finish_(plugin, plugin->status, plugin->message, reply);
 
     for (size_t i = 0; i < 4 && !out->failed; i++) out->data[count_at + 4 - i] = (uint8_t)(done >> 8 * i);

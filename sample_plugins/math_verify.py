@@ -18,7 +18,9 @@ try:
     import math_verify as library
     from math_verify.errors import TimeoutException
 except ImportError as error:
-    raise LoadError(f"builtin:math_verify needs the extra 'math': pip install math-verify ({error})") from None
+    raise LoadError(
+        f"builtin:math_verify needs math-verify ({error}). In the rewardhost checkout, run: pip install '.[math]'"
+    ) from None
 
 TIME_LIMIT = 5
 OPTIONS = {
@@ -30,6 +32,9 @@ _CONTEXT = 1000  # characters kept before the last box
 _BLANK = r"(?:[\s~$*_`]|\\[,;:! ]|\\q?quad)"
 _EMPTY_BOX = re.compile(rf"\\(?:boxed|fbox)\s*+\{{(?:{_BLANK}|(?:\\(?:text|math|mbox)[a-z]*+)?\{{{_BLANK}*+\}})*+\}}")
 _FULL_BOX = re.compile(r"\\(?:boxed|fbox)[^}\\]*+(?:\\(?!boxed|fbox)[^}\\]*+)*+\}")
+_GAP = r"(?:[ ~\u00a0\u2009\u202f]|\\[,;:! ]|\\thinspace)++"
+# The digit after ^, _ or \frac is an argument, and 7 100/101 is a mixed number.
+_THOUSANDS = re.compile(rf"(?<![\d.^_])(?<!frac)[1-9]\d{{0,2}}(?:(?! \d{{3}}/\d){_GAP}\d{{3}}(?!\d))++")
 _DELIMITED = re.compile(r"\\[(\[](.*)\\[)\]]", re.DOTALL)
 
 
@@ -58,7 +63,7 @@ def math_verify(completion: str, answer: str, config: dict[str, Any], prompt: st
     limit = config.get("time_limit", TIME_LIMIT)
     gold = _parse_gold(answer.strip(), limit)
     text = _final_part(completion, config.get("opened", False) or prompt.rstrip().endswith("<think>"))
-    if text and _any_equal(gold, _strictly(library.parse, limit, text), limit):
+    if text and _any_equal(gold, _strictly(library.parse, limit, _join_thousands(text)), limit):
         return 1.0
     # Of a gold answer that does not parse only the text is left, which can show a match but not a mismatch.
     if all(isinstance(form, str) for form in gold):
@@ -81,11 +86,16 @@ def _final_part(completion: str, opened: bool) -> str:
     return text[start:]
 
 
+def _join_thousands(text: str) -> str:
+    """math-verify reads the groups of a number that is set with spaces as a product or a sum."""
+    return _THOUSANDS.sub(lambda number: re.sub(_GAP, "", number[0]), text)
+
+
 @lru_cache(maxsize=16)  # a group's rows come together, and share their gold answer
 def _parse_gold(answer: str, limit: int) -> list[Any]:
     if not answer:
         raise BadInput("the gold answer is empty")
-    latex = answer.rpartition("####")[2].strip()
+    latex = _join_thousands(answer.rpartition("####")[2].strip())
     if delimited := _DELIMITED.fullmatch(latex):
         latex = delimited[1]
     forms: list[Any] = _strictly(

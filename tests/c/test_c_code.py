@@ -12,6 +12,8 @@ import msgpack
 import pytest
 from support import ROOT, read_rows, require
 
+from rewardhost import PluginFault
+
 SOURCES, FUZZ = ROOT / "c_plugins", ROOT / "tests" / "fuzz"
 REWARDS = sorted(path.stem for path in SOURCES.glob("*.c"))
 STRICT = [f"-I{SOURCES}", "-Wall", "-Wextra", "-Wpedantic", "-Wconversion", "-Wshadow", "-Werror"]
@@ -61,6 +63,30 @@ def test_rewards_compile_without_warnings(compiler, flags):
 @pytest.mark.parametrize("standard", ["c++11", "c++20"])
 def test_the_header_compiles_as_cpp(compiler, standard):
     run(compiler, f"-std={standard}", "-fsyntax-only", *STRICT, "-x", "c++", SOURCES / "exact_match.c")
+
+
+@pytest.mark.parametrize(
+    ("use", "message"),
+    [
+        ("rh_str(row, 1)", "column 1 was never declared: rh_reads declared 1"),
+        ("rh_number(row, -1)", "column -1 was never declared: rh_reads"),
+        ("rh_column(row, 99)", "column 99 was never declared: rh_reads"),
+        ("rh_put_int(rh_add(row, 0), 1)", "column 0 was never declared: rh_adds declared 0"),
+        ("rh_put_int(rh_add(row, 99), 1)", "column 99 was never declared: rh_adds"),
+    ],
+)
+def test_an_undeclared_column_is_an_error(host, tmp_path, use, message):
+    source = tmp_path / "slip.c"
+    source.write_text(f"""
+        #include "rewardhost.h"
+        static double score(rh_row *row) {{ {use}; return 1; }}
+        REWARDHOST_PLUGIN(plugin) {{
+            rh_name(plugin, "slip", "");
+            rh_reads(plugin, "completion", "str");
+            rh_scores_with(plugin, score);
+        }}""")
+    with pytest.raises(PluginFault, match=message):
+        host.load(str(source)).score({"completion": ["a"]})
 
 
 @pytest.fixture(scope="module")

@@ -1,11 +1,13 @@
 import itertools
+import runpy
+import sys
 import threading
 
 import math_verify
 import pytest
 from support import ROOT, columns_of, read_rows
 
-from rewardhost import ConfigError
+from rewardhost import ConfigError, LoadError
 from rewardhost.pipeline import Pipeline
 
 BOTH = ["math_quick", "math_verify"]
@@ -40,6 +42,7 @@ SETTINGS = [
 
 
 def library_verdict(completion, gold):
+    completion, gold = (text.replace(r"1\,234", "1234") for text in (completion, gold))  # which it reads as a sum
     return math_verify.verify(math_verify.parse(f"${gold}$"), math_verify.parse(completion))
 
 
@@ -81,6 +84,31 @@ def test_several_boxes_and_the_words_around_them(builtin):
 )
 def test_what_quick_decides(judge, given, gold, verdict):
     assert judge("math_quick", rf"\boxed{{{given}}}", gold) == verdict
+
+
+@pytest.mark.parametrize("name", BOTH)
+@pytest.mark.parametrize("gap", [r"\,", r"\, ", r"\;", "\\ ", "~", " ", "\u2009", "\u202f"])
+def test_thousands_set_with_spaces(judge, name, gap):
+    for spaced, right, wrong in [
+        ("10 000", "10000", "0"),
+        ("1 200", "1200", "201"),
+        ("-1 000 000.5", "-1000000.5", "0"),
+    ]:
+        spaced = spaced.replace(" ", gap)
+        for other, reward in ((right, 1), (wrong, 0)):
+            assert judge(name, rf"\boxed{{{spaced}}}", other) == reward
+            assert judge(name, rf"\boxed{{{other}}}", spaced) == reward
+
+
+def test_thousands_inside_an_expression(judge):
+    assert judge("math_verify", r"\boxed{1\,200\pi}", r"1200\pi") == 1
+    assert judge("math_verify", r"\boxed{(1,\,200)}", "(1, 200)") == 1
+
+
+def test_a_missing_extra_says_how_to_install_it(monkeypatch):
+    monkeypatch.setitem(sys.modules, "math_verify", None)
+    with pytest.raises(LoadError, match=r"pip install '\.\[math\]'"):
+        runpy.run_path(str(ROOT / "sample_plugins" / "math_verify.py"))
 
 
 @pytest.mark.parametrize("name", BOTH)

@@ -24,6 +24,21 @@ NUMBERS = {
     "5": ["x = 5", "x_1 = 5", "x_{12}=5", r"\approx 5", r"\approx5", "5 kg of CO2", "5.", "5 p.m.", "5个", "{{5}}"],
     "30": [r"\theta = 30^\circ", r"\angle A = 30", r"\Delta T = 30\,\text{K}", r"\textcolor{red}{30}"],
     "1800000000": ["1.8 billion", r"\$1.8 \text{ billion}"],
+    "18": [
+        "18 t-shirts",
+        "18 T-shirts",
+        "18 x-rays",
+        "18 e-mails",
+        "18 - the total",
+        "18 times a day",
+        "18K",
+        "18 千克",
+    ],
+    "18000": [r"\$18K", "$18k", r"\$18\text{k}", "€0.018M", "180 hundred", "1.8万", "18千", "１８，０００"],
+    "200000": ["2,00,000", "2 hundred thousand", r"2 \text{ hundred thousand}", "２０万"],
+    "36": ["3 dozen", r"3 \text{ dozen}", "３６", "３６．０", "７２／２", "０" * 20 + "３６"],
+    "2.5": ["2 and a half", r"2 \text{ and a half}"],
+    "-5": ["negative 5", "minus 5", r"\text{negative } 5", r"\text{minus } 5", "－５"],
     "0": ["0", "-0", "0.000", "0/7"],
 }
 EXPRESSIONS = r"""
@@ -31,6 +46,8 @@ EXPRESSIONS = r"""
     | \sqrt{2} | \sqrt2 | \sqrt[3]{x} | √2 | 2\sqrt{x} | x+2 | x-2 | x - 2 | 2-x | 2/x | x/2 | \frac{x}{2} | \frac{2}{x}
     | x > 2 | x \le 2 | x \ne 2 | \pm 2 | \log 2 | e^2 | x^2 = 3 | 2:3 | (2, 3) | 2/0 | 2/3/1 | 2.\overline{3} | 2(x)
     | 2 \cdot x | 2*x | 2e99999 | 2_8 | 2\theta | none | 1+1=2
+    | 2\mathrm{i} | 2 pi | 2 squared | square root of 2 | 2 or three | three or 2 | 2 or more | 2 and a third
+    | less than 2 | It is not 2 | It isn't $2 | x minus 2 | 2 - x | 2 x-y
 """
 PLACES = ["So it is {}.", r"1 + 1 = 2, \boxed{{{}}} for 3", "<answer> {} </answer> 3", r"<answer>\boxed{{{}}}</answer>"]
 
@@ -119,6 +136,18 @@ def test_a_box_with_more_than_a_number_earns_nothing(judge, inside):
         ("#### 4 ways to add\nIt is 5", "5"),
         ("\\boxed{4}\n#### 5 cups of flour\n", "5"),
         ("#### 4th day\nIt is 5", "5"),
+        ("#### 20% discount\nSo the answer is 5.", "5"),
+        ("#### 3 p.m. shift\nAnswer: 5", "5"),
+        ("#### 2023 sales\nok\n#### 2024 sales\nok\n#### Sum\nSo the answer is 5.", "5"),
+        ("#### 1\ufe0f\u20e3 Add\nIt is 5", "5"),
+        ("\\boxed{5}\n\n#### 2024 update\nok", "5"),
+        ("#### 5 apples\nThe answer is above", "5"),
+        ("#### 4 Dollars\nThat took 5 steps", "5"),
+        ("<answer>The two have 5 more than Tom</answer>", "5"),
+        ("10 minus 5", "5"),
+        ("答案是４２。", "４２"),
+        ("3万5千", None),
+        ("Either 1,20,30", "30"),
         ("##### 4\nIt is 5", "5"),
         ("### 4\nIt is 5", "5"),
         ("<think>4</think>5", "5"),
@@ -148,8 +177,19 @@ def test_what_opens_the_thinking(judge):
     assert judge("numeric_answer", "8", "8", prompt=[{"role": "user", "content": "Start with <think>"}]) == 1
 
 
-def test_a_word_that_multiplies_is_no_unit(judge):
-    assert judge("numeric_answer", "5 million", "5") == 0
+@pytest.mark.parametrize("form", ["5 million", "5 hundred", "$5k", "$5M", "5万", "minus 5", "5 and a half"])
+def test_a_word_that_changes_the_value_is_no_unit(judge, form):
+    for place in PLACES:
+        assert judge("numeric_answer", place.format(form), "5") == 0
+
+
+def test_dozens_are_read_both_ways(judge):
+    assert [judge("numeric_answer", "3 dozen", gold) for gold in ("3", "36", "12")] == [1, 1, 0]
+
+
+def test_a_gold_answer_that_is_text_is_pointed_to_other_rewards(builtin):
+    scores = builtin("numeric_answer").score({"completion": ["5"], "answer": ["Paris"]})
+    assert "builtin:exact_match for text" in scores.faults[0].message
 
 
 @pytest.mark.parametrize("gold", ["", " \n", "five", "####", None])
