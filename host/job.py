@@ -119,10 +119,10 @@ class Job:
             self.pending.append(rows)
 
     def retry(self, rows: range) -> bool:
-        """Put a slice back, unless that has been done for it once."""
+        """Make a slice the next to go out, unless that has been done for it once."""
         if fresh := rows.start not in self._retried:
             self._retried |= {rows.start}
-            self.put_back(rows)
+            self.pending.appendleft(rows)
         return fresh
 
     def payload(self, rows: range) -> Any:

@@ -4,7 +4,8 @@ import os
 
 from rewardhost.errors import BadInput
 
-_OURS = (os.path.dirname(__file__), "<frozen importlib", f"{os.sep}pluggy{os.sep}", f"{os.sep}importlib{os.sep}")
+_BACKENDS = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_OURS = (_BACKENDS, "<frozen importlib", f"{os.sep}pluggy{os.sep}", f"{os.sep}importlib{os.sep}")
 
 
 def is_fatal(error: BaseException, fatal: tuple[type, ...]) -> bool:

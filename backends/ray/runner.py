@@ -26,7 +26,9 @@ def _connect(distribution: Distribution) -> None:
     try:
         metadata.version("ray")
     except metadata.PackageNotFoundError:
-        raise ConfigError(f"running on {distribution} needs the extra 'ray': pip install ray") from None
+        raise ConfigError(
+            f"running on {distribution} needs the extra 'ray': in a checkout, pip install '.[ray]'"
+        ) from None
     address = os.environ.get("RAY_ADDRESS")
     if not address or address == "local":  # Ray's word for "start a new cluster"
         raise ConfigError(

@@ -27,8 +27,9 @@ _PIPE_SIZE = 1 << 20
 _TAIL = 2000  # characters of output that go into a fault
 # The lines of a crash report that say nothing about the plugin. They would crowd out those that do.
 _NOISE = re.compile(
-    r'^(  File "(<string>|.*/(pluggy|backends/(python|c|sidecar))/\w+\.py)", line \d+ in .*|Extension modules: .*)\n',
-    re.M,
+    r'^(  File "(<string>|.*/(pluggy|backends/(python|c|sidecar))/\w+\.py)", line \d+ in '
+    r"|Extension modules: |Current thread's C stack trace|  Binary file |  <truncated rest of calls>).*\n",
+    re.MULTILINE,
 )
 _GROUP = 2  # after the protocol's two counters, the keeper notes the worker's process group
 SHUTDOWN_GRACE = 5.0

@@ -11,6 +11,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from rewardhost import wire
+from rewardhost.backends.python.faults import describe
 from rewardhost.errors import CallFailed, ConfigError, PluginContract
 
 REPORTED = (CallFailed, ConfigError, PluginContract)
@@ -158,6 +159,6 @@ def main() -> None:
 def die(error: BaseException) -> None:
     """End now, without waiting for the plugin's threads. The host quotes what this prints."""
     try:
-        sys.excepthook(type(error), error, error.__traceback__)
+        print(describe(error)[1], file=sys.stderr)
     finally:
         os._exit(1)

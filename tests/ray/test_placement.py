@@ -31,7 +31,7 @@ def test_any_runs_here_without_a_cluster_and_leaves_ray_alone():
 
 def test_remote_without_a_cluster_says_what_to_do(host, monkeypatch):
     monkeypatch.delenv("RAY_ADDRESS", raising=False)
-    with pytest.raises(ConfigError, match=r"pip install ray|never starts one"):
+    with pytest.raises(ConfigError, match=r"the extra 'ray'|never starts one"):
         host.load("builtin:exact_match", distribution={"tag": "judge"})
 
 
