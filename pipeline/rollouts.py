@@ -20,7 +20,7 @@ from .errors import JournalError
 from .events import emit
 from .schemas import check_inputs, check_outputs
 from .scoring import Pipeline
-from .trajectory import ENVIRONMENT, POLICY, RESULT_KEYS, History, Trajectory, advance, as_messages, begin
+from .trajectory import ENVIRONMENT, POLICY, RESULT_KEYS, History, Trajectory, advance, begin, histories
 
 if TYPE_CHECKING:
     from .journal import Journal
@@ -56,25 +56,20 @@ def rollout(
         tape = _Tape(journal if meta.journal else None, meta.name, {"prompts": openings, "columns": columns})
         playing = trajectories = begin(openings, columns)
         emit("started", meta.name, len(playing))
-        histories = [as_messages(opening) for opening in openings]
         while playing:
             with tape.effect(POLICY, len(playing)) as record:
-                copies = [[*map(dict.copy, history)] for history in histories]  # the policy may edit them
-                actions = record["actions"] = _completions(policy(copies), len(playing), meta)
+                actions = record["actions"] = _completions(policy(histories(playing)), len(playing), meta)
             with tape.effect(ENVIRONMENT, len(playing)) as record:
                 results = env.step(map(EpisodeStep, ids, actions))
                 if meta.output_schema:
                     _check_turn(meta.name, meta.output_schema, actions, results)
                 record |= {key: list(map(attrgetter(key), results)) for key in RESULT_KEYS}
+            del results  # or the collector would walk them for another turn
             advance(playing, actions, record, meta.name, meta.max_turns)
             if faulted := sum(["faults" in info for info in record["info"]]):
                 emit("faulted", meta.name, faulted, perf_counter() - began)
             going_on = [not one.done for one in playing]
-            for history, action, result in compress(zip(histories, actions, results, strict=True), going_on):
-                history.append({"role": "assistant", "content": action})
-                history += as_messages(result.observation)
             ids, playing = list(compress(ids, going_on)), list(compress(playing, going_on))
-            histories = list(compress(histories, going_on))
     if stopped := sum(one.stopped_by is not None for one in trajectories):
         emit("budget spent", meta.name, stopped, perf_counter() - began)
     emit("finished", meta.name, len(trajectories), perf_counter() - began)

@@ -43,18 +43,27 @@ class Trajectory:
     @property
     def history(self) -> History:
         """The conversation so far. A finished one ends with the policy's last action."""
-        history = as_messages(self.prompt)
-        for turn in self.turns:
-            history.append({"role": "assistant", "content": turn.action})
-            if turn is not self.turns[-1] or not self.done:
-                history += as_messages(turn.observation)
+        (history,) = histories([self])
+        if self.done and self.turns:
+            last = self.turns[-1].observation
+            del history[len(history) - (1 if isinstance(last, str) else len(last)) :]
         return history
 
 
-def as_messages(observation: Any) -> History:
-    if isinstance(observation, str):
-        return [{"role": "user", "content": observation}]
-    return [dict(message) for message in observation]
+def histories(trajectories: Iterable[Trajectory]) -> list[History]:
+    """Each one's messages up to its last observation. They are made anew, so a policy may edit them."""
+    made = []
+    for trajectory in trajectories:
+        seen = trajectory.prompt
+        history = [{"role": "user", "content": seen}] if isinstance(seen, str) else [*map(dict, seen)]
+        for turn in trajectory.turns:
+            history.append({"role": "assistant", "content": turn.action})
+            if isinstance(seen := turn.observation, str):
+                history.append({"role": "user", "content": seen})
+            else:
+                history += map(dict, seen)
+        made.append(history)
+    return made
 
 
 def begin(prompts: Sequence[Any], columns: Mapping[str, Sequence[Any]]) -> list[Trajectory]:
