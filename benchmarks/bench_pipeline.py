@@ -3,6 +3,7 @@
 import json
 import operator
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -32,6 +33,8 @@ with Pipeline([CORRECT], run=sys.argv[1]) as pipeline:
         batch, began = fresh(), time.perf_counter()
         pipeline.score(batch)
         spent += time.perf_counter() - began
+    began = time.perf_counter()
+spent += time.perf_counter() - began  # closing syncs what is left, a larger share of the shorter run
 peak = next(line for line in open("/proc/self/status") if line.startswith("VmHWM"))
 print(spent, int(peak.split()[1]) / 1000)
 """
@@ -175,14 +178,15 @@ def journal(folder: Path, kind: str, rows: int) -> Iterator[Result]:
 
 
 def long_run() -> Iterator[Result]:
-    figures = []
-    for rows in ("1000000", "100000"):
-        figures.append(
-            list(map(float, subprocess.check_output([sys.executable, "-c", LONG_RUN, rows], cwd=ROOT).split()))
-        )
+    def measured(rows: str) -> list[float]:
+        printed = subprocess.check_output([sys.executable, "-c", LONG_RUN, rows], cwd=ROOT)
         assert run_info(rows).rows == int(rows)
         delete_run(rows)
-    seconds, peaks = zip(*figures, strict=True)
+        return list(map(float, printed.split()))
+
+    rounds = [[*measured("1000000"), *measured("100000")] for _ in range(7)]
+    middle = list(map(statistics.median, zip(*rounds, strict=True)))
+    seconds, peaks = middle[::2], middle[1::2]
     yield Result("a journaled run of a million rows", "100,000 rows", *seconds, unit="s", at_most=11)
     yield Result("its peak memory", "100,000 rows", *peaks, unit="MB", at_most=1.2)
 

@@ -46,6 +46,7 @@ def publish(group: str, text: list[str]) -> None:
 def draw(rows: list[tuple[str, str, str, str]]) -> None:
     from matplotlib import pyplot
 
+    rows = [row for row in rows if float(row[3]) > 1]
     pyplot.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "rewardhost", "font.size": 8})
     chart, axes = pyplot.subplots(figsize=(9, 1 + 0.36 * len(rows)), layout="constrained")
     for place, (_, _, shown, target) in enumerate(rows):

@@ -14,6 +14,7 @@ from rewardhost.runner import SLICE_BYTES, Runner, settle
 from .compiler import build
 from .library import Instance, counters
 
+_SLICE_BYTES = 2 * SLICE_BYTES  # no pipe is in the way, and no second copy
 _MOST_ROWS = 4096  # of a slice; Ctrl-C is seen between slices
 _SLICES_A_THREAD = 4  # so that a slow slice does not leave the other threads idle
 
@@ -63,7 +64,7 @@ class CRunner(Runner):
                 raise HandleClosed("it was unloaded")
             with lane.encoder.encode(payload) as packed:
                 if rows > 16:
-                    self._slice = min(SLICE_BYTES * rows // len(packed) + 17, _MOST_ROWS)
+                    self._slice = min(_SLICE_BYTES * rows // len(packed) + 17, _MOST_ROWS)
                 result = wire.unpack(lane.instance.call(method, packed, progress))
         if progress[1]:
             raise CallFailed("timeout", "the call was cancelled")
