@@ -61,7 +61,7 @@ def histories(trajectories: Iterable[Trajectory]) -> list[History]:
             if isinstance(seen := turn.observation, str):
                 history.append({"role": "user", "content": seen})
             else:
-                history += map(dict, seen)
+                history.extend(map(dict, seen))
         made.append(history)
     return made
 
