@@ -64,9 +64,7 @@ class Batches:
         }
         self._spelled = [name for name, read in kinds.items() if read <= {*TEXT_KINDS} and name not in _USUAL[:2]]
         self._groups: list[tuple[CompiledStep, str, set[Hashable]]] = [
-            (step, step.reads[step.description.group_by].source, set())
-            for step in steps
-            if step.description and step.description.group_by is not None
+            (step, step.group_by, set()) for step in steps if step.group_by is not None
         ]
         self._last_keys: dict[str, Hashable] = {}
 

@@ -12,7 +12,7 @@ import msgspec
 import xxhash
 
 from rewardhost.errors import show, suggest
-from rewardhost.pipeline.plan import folded, prefixes
+from rewardhost.pipeline.plan import child, folded, prefixes
 
 from .readers import DataFile
 from .rows import DataError, Row, Rows, encode, exactly, members
@@ -56,7 +56,7 @@ class Columns:
             return None
         values = rows.column(path[0])
         for key in path[1:]:
-            values = [_child(value, key) for value in values]
+            values = [child(value, key) for value in values]
         return values
 
     def require(self, rows: Rows, source: str, option: str) -> None:
@@ -97,7 +97,7 @@ class Columns:
             return None
         for index, value in enumerate(values):
             if type(value) is float:
-                raw: Any = reduce(_child, path, (exactly if path[1:] else members)(rows.lines[index]))
+                raw: Any = reduce(child, path, (exactly if path[1:] else members)(rows.lines[index]))
                 if raw is not None and (spelled := bytes(raw).decode()) not in (repr(value), "null"):
                     values[index] = Decimal(spelled)
         return values
@@ -149,12 +149,6 @@ class Columns:
                 line = rows.lines[index]
                 lines += map(encode, _dealt(exactly(line), paths, number)) if number else [line]
         return Rows(places, values, None if rows.lines is None else lines, sum(map(len, lines)) or rows.size)
-
-
-def _child(value: Any, key: str) -> Any:
-    if isinstance(value, list):
-        return value[int(key)] if key.isdecimal() and int(key) < len(value) else None
-    return value.get(key) if isinstance(value, dict) else None
 
 
 def _paths(row: Row, depth: int) -> Iterator[str]:

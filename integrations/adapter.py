@@ -13,6 +13,7 @@ from typing import Any, ClassVar, get_args
 from rewardhost import forks, wire
 from rewardhost.errors import ConfigError
 from rewardhost.pipeline import Pipeline
+from rewardhost.pipeline.plan import head
 from rewardhost.schema import TEXT_KINDS
 from rewardhost.scores import Fault, FaultKind, Scores
 
@@ -33,12 +34,12 @@ class Loaded:
         except BaseException:
             pipeline.close()
             raise
-        self.grouped = [step.name for step in pipeline.steps if step.description and step.description.group_by]
+        self.grouped = [step.name for step in pipeline.steps if step.group_by]
         # A column that is read as text loses its live objects in the conversion.
         whole = (
             read.source for step in pipeline.steps for read in step.reads.values() if read.type.kind not in TEXT_KINDS
         )
-        self._mixed = _MIXED if self.reads_all else {source.partition(".")[0] for source in whole} & _MIXED
+        self._mixed = _MIXED if self.reads_all else {head(source) for source in whole} & _MIXED
         self.step_keys = {f"reward/{step.name}": step.name for step in pipeline.steps}
 
     def reads(self, name: str) -> bool:

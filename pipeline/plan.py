@@ -35,6 +35,14 @@ def prefixes(path: str) -> list[str]:
     return [".".join(parts[:end]) for end in range(len(parts), 0, -1)]
 
 
+def child(value: Any, key: str, absent: object = None) -> Any:
+    """One step down a dotted path, into a map or a list."""
+    if isinstance(value, (dict, Mapping)):  # dict first: asking the ABC is slow
+        return value.get(key, absent)
+    is_list = isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0
+    return value[int(key)] if is_list and key.isdecimal() and int(key) < len(value) else absent
+
+
 class Read(NamedTuple):
     source: str
     """A column of the data, a step's `NAME` or `NAME.COLUMN`, or a dotted path into one of those."""
@@ -77,6 +85,12 @@ class CompiledStep:
         sources = [gate.source for gate in self.gates] + [read.source for read in self.reads.values()]
         return list(dict.fromkeys(sources))
 
+    @cached_property
+    def group_by(self) -> str | None:
+        """The source of the column by which its plugin groups rows."""
+        name = self.description.group_by if self.description else None
+        return None if name is None else self.reads[name].source
+
     def as_grouped(self, values: list[Any]) -> list[Any]:
         """The values of its `group_by` column as the plugin sees them, which is what makes rows a group."""
         if self.description and (name := self.description.group_by or "") in self.description.reads:
@@ -98,11 +112,7 @@ class Plan:
         self.names = frozenset(step.name for step in steps)
         self.terms = [step.term for step in steps]
         self.reads_all = any(step.reads_all for step in steps)
-        self.group_by = [
-            step.reads[step.description.group_by].source
-            for step in steps
-            if step.description and step.description.group_by is not None
-        ]
+        self.group_by = [step.group_by for step in steps if step.group_by is not None]
         self.inputs: dict[str, bool] = {}
         for step in steps:
             needed = {gate.source for gate in step.gates[:1]}

@@ -150,7 +150,7 @@ class Entry:
                 f"but now rows {page.start} to {page.stop - 1} are. Resume with the same batch size"
             )
         if rows and (description.group_by is not None or not description.splittable):
-            rows = self._whole_groups(effect, rows, shift, description.group_by)
+            rows = self._whole_groups(effect, rows, shift)
         return effect, rows
 
     def _changed(self, effect: Effect, source: str, rows: Rows, shift: int) -> list[int]:
@@ -162,9 +162,9 @@ class Entry:
             return []
         return [row for row, a, b in zip(rows, now, old, strict=True) if wire.pack(a) != wire.pack(b)]
 
-    def _whole_groups(self, effect: Effect, rows: Rows, shift: int, group_by: str | None) -> Rows:
+    def _whole_groups(self, effect: Effect, rows: Rows, shift: int) -> Rows:
         """Rows that affect each other are reused together, and only if they are the same rows as before."""
-        source = None if group_by is None else self._step.reads[group_by].source
+        source = self._step.group_by
         before = _groups(self._step.as_grouped(effect.inputs[source]) if source else None, effect.sent, -shift)
         now = _groups(self._step.as_grouped(self._inputs[source]) if source else None, self._rows, 0)
         usable = set(rows)

@@ -10,7 +10,7 @@ from rewardhost.scores import Batch
 
 from .errors import MissingColumn, listed
 from .gates import Gate, is_true
-from .plan import CompiledStep, Plan, head, prefixes
+from .plan import CompiledStep, Plan, child, head, prefixes
 from .schemas import check_inputs
 from .total import Outcome
 
@@ -115,7 +115,7 @@ class Table:
             return None
         values = take(columns[start], rows)
         for key in path[len(start) + 1 :].split("."):
-            found = [value.get(key, _ABSENT) if type(value) is dict else _child(value, key) for value in values]
+            found = [value.get(key, _ABSENT) if type(value) is dict else child(value, key, _ABSENT) for value in values]
             parents, values = values, [None if value is _ABSENT else value for value in found]
             has_none = all(value is _ABSENT for value in found)
             if has_none and path not in self.plan.seen and any(parent is not None for parent in parents):
@@ -180,10 +180,3 @@ class Table:
             first = next((problem for problem in problems if isinstance(problem, MissingColumn)), problems[0])
             first.args = (listed(problems),)
             raise first
-
-
-def _child(value: Any, key: str) -> Any:
-    if isinstance(value, Mapping):
-        return value.get(key, _ABSENT)
-    is_list = isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0
-    return value[int(key)] if is_list and key.isdecimal() and int(key) < len(value) else _ABSENT

@@ -4,17 +4,16 @@ The names of its parameters tell which trainer it is for. `config` is passed as 
 """
 
 import dis
-import functools
 import inspect
 from collections.abc import Callable, Mapping, MutableSequence
-from types import CodeType, ModuleType, SimpleNamespace
+from types import ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
 from rewardhost.authoring import MARK
 from rewardhost.errors import ConfigError, LoadError, suggest
 from rewardhost.schema import Column
 
-from .rows import RowReward, as_reply
+from .rows import RowReward, as_reply, layers
 
 Function = Callable[..., Any]
 
@@ -132,15 +131,9 @@ def _made_by(factory: Function, config: dict[str, Any]) -> Function | None:
     return made if callable(made) else None
 
 
-def _code(function: Any) -> CodeType | None:
-    while isinstance(function := inspect.unwrap(function), functools.partial):
-        function = function.func
-    return getattr(function if inspect.isroutine(function) else inspect.unwrap(function.__call__), "__code__", None)
-
-
 def _used(function: Function) -> set[object]:
     """The variables that a function's code refers to, and the constants that could be keys of its `**kwargs`."""
-    if (code := _code(function)) is None:
+    if (code := getattr(layers(function)[-1], "__code__", None)) is None:
         return set(_parameters(function))
     used: set[object] = {key for key in code.co_consts if isinstance(key, str)} if _takes_rest(function) else set()
     for instruction in dis.get_instructions(code):

@@ -34,7 +34,7 @@ class RowReward:
         returned = Column.of(self._resolved(self._signature.return_annotation))
         self._adds = declared.get("adds", {} if returned.kind in ("float", "int", "bool") else None)
         self.takes_config = "config" in self._signature.parameters
-        self.asynchronous = any(map(inspect.iscoroutinefunction, _layers(function)))
+        self.asynchronous = any(map(inspect.iscoroutinefunction, layers(function)))
         self.concurrency = sys.maxsize
         self._slots: tuple[object, Any] = (None, None)
 
@@ -65,7 +65,7 @@ class RowReward:
     def _resolved(self, annotation: object) -> object:
         if not isinstance(annotation, str):
             return annotation
-        names = getattr(_layers(self._function)[-1], "__globals__", {})
+        names = getattr(layers(self._function)[-1], "__globals__", {})
         with suppress(Exception):  # a name that exists only for type checkers
             return self._resolved(eval(annotation, vars(typing) | names))
         return object
@@ -140,13 +140,13 @@ class RowReward:
         return as_reply(results, faults, numbers_only=self._adds == {})
 
 
-def _layers(function: Any) -> list[Any]:
+def layers(function: Any) -> list[Any]:
     """A callable, and what it wraps, down to the function that was written."""
     if hasattr(function, "__wrapped__"):
-        return [function, *_layers(function.__wrapped__)]
+        return [function, *layers(function.__wrapped__)]
     if isinstance(function, partial):
-        return [function, *_layers(function.func)]
-    return _layers(type(function).__call__) if inspect.isfunction(type(function).__call__) else [function]
+        return [function, *layers(function.func)]
+    return layers(type(function).__call__) if inspect.isfunction(type(function).__call__) else [function]
 
 
 @cache
