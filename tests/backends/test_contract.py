@@ -197,4 +197,5 @@ def test_bad_handshakes(host, mode, error, message):
 def test_what_is_a_fault_and_no_breach(host, lie, kind, message):
     scores = liar(host, on_fault="skip", timeout=0.5).score({"completion": ["a", lie]})
     assert scores.rewards == [None, None]
-    assert all(fault.kind == kind and message in fault.message for fault in scores.faults)
+    assert [(fault.row, fault.kind) for fault in scores.faults] == [(0, kind), (1, kind)]
+    assert all(message in fault.message for fault in scores.faults)

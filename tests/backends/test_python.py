@@ -325,26 +325,29 @@ def test_a_reward_may_reuse_its_dict(load, write, prefix):
 
 
 def test_a_stray_alarm_never_shifts_rewards(host, write):
+    """An alarm that one row set rings in a later row, or between two. It costs the row that it rings in, if any."""
     source = """
-        import signal
+        import signal, time
         armed = False
         def ring(*_):
             global armed
             if armed:
                 armed = False
                 raise RuntimeError("stray")
+        signal.signal(signal.SIGALRM, ring)
         def score(n: int) -> float:
             global armed
-            if n % 500 == 0:
+            if n % 500 == 0 and n < 10_000:
                 armed = True
-                signal.signal(signal.SIGALRM, ring)
                 signal.setitimer(signal.ITIMER_REAL, 2e-5)
+                while armed and n % 1000 == 0:
+                    time.sleep(0.001)
             return n
     """
-    handle = host.load(f"{write('mine.py', source)}:score", workers=2, on_fault="skip")
-    scores = handle.score({"n": [n if n < 10_000 else n | 1 for n in range(20_000)]})
-    assert all(reward in (None, n if n < 10_000 else n | 1) for n, reward in enumerate(scores.rewards))
-    assert len(scores.faults) <= 20
+    scores = host.load(f"{write('mine.py', source)}:score", workers=2, on_fault="skip").score({"n": range(20_000)})
+    faulted = {fault.row for fault in scores.faults if "stray" in fault.message}
+    assert scores.rewards == [None if n in faulted else n for n in range(20_000)]
+    assert faulted >= set(range(0, 10_000, 1000)) and len(faulted) <= 20
 
 
 def test_the_hosts_own_signal_handler_is_no_fault(host, write):
