@@ -2,8 +2,6 @@ PYTHON ?= python3
 VENV ?= .venv
 BENCH_VENV ?= .venv-bench
 BIN := $(VENV)/bin
-PACKAGES := backends c_plugins cli env integrations pipeline sample_plugins
-TYPED := $(VENV)/typed
 
 .PHONY: demo test test-heavy test-install lint bench fuzz
 
@@ -23,12 +21,10 @@ test-heavy: $(VENV)/.heavy
 test-install: $(VENV)/.test
 	$(BIN)/pytest -m install
 
-# mypy does not follow the package-dir table, so it reads a copy that is laid out as installed.
 lint: $(VENV)/.test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	rm -rf $(TYPED) && mkdir $(TYPED) && cp -r host $(TYPED)/rewardhost && cp -r $(PACKAGES) $(TYPED)/rewardhost
-	cd $(TYPED) && ../bin/mypy --config-file $(CURDIR)/pyproject.toml --cache-dir ../mypy -p rewardhost
+	$(BIN)/mypy
 
 # On a plain install, as users have it: an editable one slows every Python start, which would flatter the ratios.
 bench:

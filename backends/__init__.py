@@ -1,1 +1,6 @@
-"""The ways to run a plugin. The host finds them through the `rewardhost.backends` entry points."""
+"""The ways to run a plugin. The host finds them through entry points.
+
+Other folders import the modules that are listed here.
+"""
+
+__all__ = ["c"]

@@ -6,13 +6,13 @@ from dataclasses import asdict
 from typing import Any
 
 from rewardhost.backends.c.compiler import build
-from rewardhost.errors import ConfigError, PluginContract
-from rewardhost.plugin_host import PluginHost
-from rewardhost.reference import resolve
+from rewardhost.data.output import whole_file
+from rewardhost.data.readers import DataFile
+from rewardhost.host.errors import ConfigError, PluginContract
+from rewardhost.host.plugin_host import PluginHost
+from rewardhost.host.reference import resolve
 from rewardhost.testing import check_plugin
 
-from .output import whole_file
-from .readers import DataFile
 from .terminal import make_way_for_plugins, say, say_json
 
 
@@ -41,9 +41,9 @@ def _first_rows(
     file: DataFile, most: int, plugin: str, settings: dict[str, Any], columns: dict[str, str]
 ) -> dict[str, list[Any]] | None:
     """Just what `rewardhost score` would send to the plugin."""
+    from rewardhost.insight.batches import Batches
     from rewardhost.pipeline import Pipeline
 
-    from .batches import Batches
     from .scoring import lone_step
 
     try:

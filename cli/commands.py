@@ -144,8 +144,10 @@ def diff(old: str, new: str, limit: int, as_json: bool) -> None:
     """Show the rows whose reward changed between the scored files OLD and NEW, largest change first."""
     import shutil
 
-    from .diff import as_text, compare
-    from .readers import DataFile
+    from rewardhost.data.readers import DataFile
+    from rewardhost.insight.diff import compare
+
+    from .diff import as_text
     from .terminal import say, say_json
 
     with DataFile(old) as before, DataFile(new) as after:

@@ -4,13 +4,13 @@ import json
 import os
 from collections.abc import Iterator
 
-from rewardhost.errors import suggest
+from rewardhost.data.readers import DataFile
+from rewardhost.host.errors import suggest
+from rewardhost.host.paths import head
+from rewardhost.insight.batches import Batches
 from rewardhost.pipeline import CompiledStep, Pipeline
-from rewardhost.pipeline.plan import head
 from rewardhost.pipeline.secrecy import leaks
 
-from .batches import Batches
-from .readers import DataFile
 from .terminal import count, make_way_for_plugins, say, table
 
 

@@ -5,11 +5,11 @@ import textwrap
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-from rewardhost.errors import Fatal
-from rewardhost.plugin_host import PluginHost
-from rewardhost.reference import builtins, registered
+from rewardhost.data.rows import Row
+from rewardhost.host.errors import Fatal
+from rewardhost.host.plugin_host import PluginHost
+from rewardhost.host.reference import builtins, registered
 
-from .rows import Row
 from .terminal import make_way_for_plugins, say, say_json
 
 

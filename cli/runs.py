@@ -8,12 +8,13 @@ from dataclasses import asdict
 from datetime import datetime
 from itertools import repeat
 
+from rewardhost.data.output import open_output, render
+from rewardhost.data.rows import Rows, encode
+from rewardhost.host.scores import Scores
+from rewardhost.insight.summary import Summary
 from rewardhost.pipeline import RecordedBatch, RunInfo, Trajectory, delete_run, replay, run_info, runs
-from rewardhost.scores import Scores
 
-from .output import open_output, render
-from .rows import Rows, encode
-from .summary import Summary, print_report
+from .summary import print_report
 from .terminal import say, say_json, table
 
 

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from string import Template
 
-from rewardhost.errors import ConfigError
+from rewardhost.host.errors import ConfigError
 
 _PYTHON = '''\
 """1 if the completion's last line is the answer, else 0."""

@@ -9,14 +9,15 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
-from rewardhost.errors import ConfigError, suggest
+from rewardhost.data.output import in_use, open_output, render
+from rewardhost.data.readers import DataFile
+from rewardhost.host.errors import ConfigError, suggest
+from rewardhost.insight.batches import Batches
+from rewardhost.insight.summary import Summary
 from rewardhost.pipeline import Pipeline, Step
 from rewardhost.pipeline.config import STEP_KEYS
 
-from .batches import Batches
-from .output import in_use, open_output, render
-from .readers import DataFile
-from .summary import Summary, print_report
+from .summary import print_report
 from .terminal import make_way_for_plugins
 
 

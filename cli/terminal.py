@@ -10,9 +10,8 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any, TextIO
 
-from rewardhost.errors import RewardHostError, printable
-
-from .rows import encode
+from rewardhost.data.rows import encode
+from rewardhost.host.errors import RewardHostError, printable
 
 
 def say(text: str, file: TextIO | None = None) -> None:

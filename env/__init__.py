@@ -1,8 +1,13 @@
-"""A batched text environment: the observation is a prompt, and the action is a completion."""
+"""A batched text environment: the observation is a prompt, and the action is a completion.
+
+Other folders import these names, and the module `trajectory`.
+"""
 
 from .episodes import Episode, EpisodeError, EpisodeState, EpisodeStep, Reply, StepResult
+from .rollouts import Policy, rollout
 from .splitmix import SplitMix64
 from .text_env import TextEnv
+from .trajectory import Trajectory, Turn
 from .witnesses import EchoEnv, MockRewardEnv
 
 __all__ = [
@@ -12,8 +17,12 @@ __all__ = [
     "EpisodeState",
     "EpisodeStep",
     "MockRewardEnv",
+    "Policy",
     "Reply",
     "SplitMix64",
     "StepResult",
     "TextEnv",
+    "Trajectory",
+    "Turn",
+    "rollout",
 ]

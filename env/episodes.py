@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from rewardhost.errors import Fatal
+from rewardhost.host.errors import Fatal
 
 Text = str | list[dict[str, Any]]
 """A string, or chat messages."""

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from itertools import repeat
 from typing import Any
 
-from rewardhost import forks
-from rewardhost.columns import as_list
-from rewardhost.errors import ConfigError, PluginContract, SchemaMismatch, show
-from rewardhost.scores import Scorer, Scores
+from rewardhost.host import forks
+from rewardhost.host.columns import as_list
+from rewardhost.host.errors import ConfigError, PluginContract, SchemaMismatch, show
+from rewardhost.host.scores import Scorer, Scores
 
 from .episodes import Episode, EpisodeError, EpisodeState, EpisodeStep, Reply, StepResult, Text
 from .ids import fresh_ids

@@ -3,9 +3,9 @@
 import math
 from dataclasses import dataclass
 
-from rewardhost.errors import ConfigError, show
-from rewardhost.plugin_host import PluginHost
-from rewardhost.scores import Batch, Scores
+from rewardhost.host.errors import ConfigError, show
+from rewardhost.host.plugin_host import PluginHost
+from rewardhost.host.scores import Batch, Scores
 
 from .episodes import EpisodeState, Reply, Text
 from .text_env import TextEnv

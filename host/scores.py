@@ -1,6 +1,6 @@
 """What scoring returns."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol, runtime_checkable
 
@@ -8,6 +8,9 @@ FaultKind = Literal["raised", "timeout", "crashed", "input"]
 
 Batch = Mapping[str, Any]
 """Columns by name. A column is a list, a tuple or an array, with one value a row."""
+Columns = dict[str, list[Any]]
+Rows = Sequence[int]
+"""Distinct rows of a batch, in order."""
 
 
 @dataclass(frozen=True, slots=True)

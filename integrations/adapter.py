@@ -10,12 +10,12 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, ClassVar, get_args
 
-from rewardhost import forks, wire
-from rewardhost.errors import ConfigError
+from rewardhost.host import forks, wire
+from rewardhost.host.errors import ConfigError
+from rewardhost.host.paths import head
+from rewardhost.host.schema import TEXT_KINDS
+from rewardhost.host.scores import Fault, FaultKind, Scores
 from rewardhost.pipeline import Pipeline
-from rewardhost.pipeline.plan import head
-from rewardhost.schema import TEXT_KINDS
-from rewardhost.scores import Fault, FaultKind, Scores
 
 _NO_FAULTS = {f"faults/{kind}": 0.0 for kind in get_args(FaultKind)}
 

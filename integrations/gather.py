@@ -11,10 +11,10 @@ from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import Any
 
-from rewardhost import forks
-from rewardhost.errors import RewardHostError
+from rewardhost.host import forks
+from rewardhost.host.errors import RewardHostError
+from rewardhost.host.reference import registered, resolve
 from rewardhost.pipeline import Pipeline
-from rewardhost.reference import registered, resolve
 
 Row = dict[str, Any]
 

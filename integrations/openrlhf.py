@@ -11,8 +11,8 @@ import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
-from rewardhost.errors import RewardHostError, SchemaMismatch, show
-from rewardhost.scores import Scores
+from rewardhost.host.errors import RewardHostError, SchemaMismatch, show
+from rewardhost.host.scores import Scores
 
 from .adapter import Adapter, Loaded, fault_counts
 

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from rewardhost.scores import Scores
+from rewardhost.host.scores import Scores
 
 from .adapter import Adapter, Loaded, fault_counts
 

@@ -10,8 +10,8 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from rewardhost.errors import ConfigError
-from rewardhost.scores import Scores
+from rewardhost.host.errors import ConfigError
+from rewardhost.host.scores import Scores
 
 from .adapter import Adapter, Loaded, fault_counts
 from .gather import Gatherer, Row, may_gather

@@ -1,19 +1,23 @@
 """Steps over one table, rollouts against an environment, and the journal of both.
 
 Names resolve on first use, so that a pipeline with no run id imports neither sqlite3 nor the environment.
+Other folders import these names, and the modules `config` and `secrecy`.
 """
 
-from importlib import import_module
 from typing import TYPE_CHECKING
 
+from rewardhost.host.lazy import lazy_names
+
 if TYPE_CHECKING:
+    from rewardhost.env import Policy, Trajectory, Turn, rollout
+    from rewardhost.journal.catalog import RunInfo, delete_run, run_info, runs
+    from rewardhost.journal.errors import JournalError, RunChanged
+
     from .config import Step
-    from .errors import CompileError, JournalError, MissingColumn, RunChanged
+    from .errors import CompileError, MissingColumn
     from .plan import CompiledStep, Read
-    from .records import RecordedBatch, RunInfo, delete_run, replay, run_info, runs
-    from .rollouts import Policy, rollout
+    from .playback import RecordedBatch, replay
     from .scoring import Pipeline
-    from .trajectory import Trajectory, Turn
 
 __all__ = [
     "CompileError",
@@ -36,17 +40,16 @@ __all__ = [
     "runs",
 ]
 
-# Cheapest first: a name is taken from the first of these that has it.
-_MODULES = ("errors", "config", "plan", "scoring", "trajectory", "records")
+_HOMES = {
+    "rewardhost.env": ("Policy", "Trajectory", "Turn", "rollout"),
+    "rewardhost.journal.catalog": ("RunInfo", "delete_run", "run_info", "runs"),
+    "rewardhost.journal.errors": ("JournalError", "RunChanged"),
+    "rewardhost.pipeline.config": ("Step",),
+    "rewardhost.pipeline.errors": ("CompileError", "MissingColumn"),
+    "rewardhost.pipeline.plan": ("CompiledStep", "Read"),
+    "rewardhost.pipeline.playback": ("RecordedBatch", "replay"),
+    "rewardhost.pipeline.scoring": ("Pipeline",),
+}
 
 if not TYPE_CHECKING:
-
-    def __getattr__(name: str) -> object:
-        if name in __all__:
-            for module in ("rollouts",) if name in ("Policy", "rollout") else _MODULES:
-                if found := getattr(import_module(f"{__name__}.{module}"), name, None):
-                    return found
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-
-    def __dir__() -> list[str]:
-        return __all__
+    __getattr__, __dir__ = lazy_names(__name__, _HOMES)

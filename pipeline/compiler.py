@@ -4,14 +4,15 @@ import shlex
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from rewardhost.description import Description
-from rewardhost.errors import ConfigError, Fatal, PluginContract, suggest
-from rewardhost.reference import choose
-from rewardhost.schema import TEXT_KINDS, Column, Schema
+from rewardhost.host.description import Description
+from rewardhost.host.errors import ConfigError, Fatal, PluginContract, suggest
+from rewardhost.host.paths import head, prefixes
+from rewardhost.host.reference import choose
+from rewardhost.host.schema import TEXT_KINDS, Column, Schema
 
 from .config import Settings, Step
 from .errors import CompileError, listed
-from .plan import CompiledStep, Plan, Read, head, prefixes
+from .plan import CompiledStep, Plan, Read
 from .secrecy import leaks
 
 _RESERVED = ("reward", "fault")  # the output of `rewardhost score` has these beside the steps' columns

@@ -8,10 +8,10 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, PlainValidator, ValidationError
 
-from rewardhost.errors import ConfigError, show
-from rewardhost.meta import StepMeta
-from rewardhost.options import LoadOptions, Words, explain
-from rewardhost.reference import is_file
+from rewardhost.host.errors import ConfigError, show
+from rewardhost.host.meta import StepMeta
+from rewardhost.host.options import LoadOptions, Words, explain
+from rewardhost.host.reference import is_file
 
 from .errors import listed
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from rewardhost.errors import ConfigError, Fatal, SchemaMismatch
+from rewardhost.host.errors import ConfigError, SchemaMismatch
 
 
 def listed(problems: Sequence[object], where: str | None = None) -> str:
@@ -31,11 +31,3 @@ class MissingColumn(SchemaMismatch):
         super().__init__(message)
         self.column = column
         self.have = list(have)
-
-
-class JournalError(Fatal):
-    """A run's journal is absent, in use, damaged, too new, or cannot be written."""
-
-
-class RunChanged(JournalError):
-    """A run was resumed with other inputs, settings or code than it was recorded with."""

@@ -8,8 +8,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
-from rewardhost import wire
-from rewardhost.handle import Handle
+from rewardhost.host import wire
+from rewardhost.host.handle import Handle
 
 from .plan import CompiledStep
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-from rewardhost.schema import TEXT_KINDS
+from rewardhost.host.schema import TEXT_KINDS
 
 from .config import Pattern, When
 

@@ -6,41 +6,18 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, get_args
 
-from rewardhost.columns import convert
-from rewardhost.description import Description
-from rewardhost.errors import SchemaMismatch
-from rewardhost.meta import StepMeta
-from rewardhost.options import LoadOptions
-from rewardhost.schema import Column, Schema
-from rewardhost.scores import FaultKind
+from rewardhost.host.columns import convert
+from rewardhost.host.description import Description
+from rewardhost.host.errors import SchemaMismatch
+from rewardhost.host.meta import StepMeta
+from rewardhost.host.options import LoadOptions
+from rewardhost.host.paths import head, prefixes
+from rewardhost.host.schema import Column, Schema
+from rewardhost.host.scores import FaultKind
 
 from .config import When
 from .gates import Gate, gates_of
 from .total import Term
-
-
-def head(path: str) -> str:
-    """What a dotted path starts at: a step, or a column of the data."""
-    return path.partition(".")[0]
-
-
-def folded(name: str) -> str:
-    """In a data file, names that differ only in letter case and spaces are one column."""
-    return "_".join(name.casefold().split())
-
-
-def prefixes(path: str) -> list[str]:
-    """The columns that a path may start in, longest first: `a.b.c`, `a.b`, `a`."""
-    parts = path.split(".")
-    return [".".join(parts[:end]) for end in range(len(parts), 0, -1)]
-
-
-def child(value: Any, key: str, absent: object = None) -> Any:
-    """One step down a dotted path, into a map or a list."""
-    if isinstance(value, (dict, Mapping)):  # dict first: asking the ABC is slow
-        return value.get(key, absent)
-    is_list = isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0
-    return value[int(key)] if is_list and key.isdecimal() and int(key) < len(value) else absent
 
 
 class Read(NamedTuple):

@@ -12,17 +12,18 @@ from collections.abc import Collection, Sequence
 from operator import lt
 from typing import Any
 
-from rewardhost import wire
-from rewardhost.handle import Handle
-from rewardhost.job import group_key
-from rewardhost.scores import Scores
+from rewardhost.host import wire
+from rewardhost.host.handle import Handle
+from rewardhost.host.job import group_key
+from rewardhost.host.scores import Columns, Rows, Scores
+from rewardhost.journal.effect import Effect, Effects, copy_scores, pack_results
+from rewardhost.journal.errors import RunChanged
+from rewardhost.journal.file import Journal, Span, pack
 
-from .effect import Effect, Effects, copy_scores, pack_results
-from .errors import RunChanged, listed
+from .errors import listed
 from .fingerprint import changes, header_of
-from .journal import Journal, Span, pack
 from .plan import CompiledStep, Plan
-from .table import Columns, Rows, Table, spread, take
+from .table import Table, spread, take
 
 _ADVICE = "Undo the change, use a new run id, or delete the run"
 

@@ -9,22 +9,22 @@ from collections.abc import Generator, Iterable, Mapping, Sequence
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, Self
 
-from rewardhost import forks
-from rewardhost.description import Description
-from rewardhost.errors import ConfigError, Fatal, HandleClosed, PluginContract, SchemaMismatch, show
-from rewardhost.handle import Handle
-from rewardhost.plugin_host import PluginHost
-from rewardhost.scores import Batch, Fault, Scores
+from rewardhost.host import forks
+from rewardhost.host.description import Description
+from rewardhost.host.enforcement import blank_answers, check_inputs, check_outputs
+from rewardhost.host.errors import ConfigError, Fatal, HandleClosed, PluginContract, SchemaMismatch, show
+from rewardhost.host.events import emit, log
+from rewardhost.host.handle import Handle
+from rewardhost.host.plugin_host import PluginHost
+from rewardhost.host.scores import Batch, Columns, Fault, Rows, Scores
+from rewardhost.journal.run_files import path_of
 
 from . import config
 from .compiler import compile_steps
 from .config import Settings, Step
 from .errors import listed
-from .events import emit, log
 from .plan import CompiledStep, Plan
-from .run_files import path_of
-from .schemas import blank_answers, check_inputs, check_outputs
-from .table import Columns, Rows, Table, spread, take
+from .table import Table, spread, take
 from .total import Outcome, combine, fault_error
 
 if TYPE_CHECKING:

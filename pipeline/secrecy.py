@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
-from .plan import CompiledStep, folded, head, prefixes
+from rewardhost.host.paths import folded, head, prefixes
+
+from .plan import CompiledStep
 
 
 def leaks(steps: Sequence[CompiledStep], may_store: Sequence[str]) -> Iterator[str]:

@@ -1,24 +1,19 @@
 """One batch on its way through the steps: the data, what steps have added, and which rows each step gets."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from itertools import compress
 from typing import Any
 
-from rewardhost.columns import select
-from rewardhost.errors import SchemaMismatch, show, suggest
-from rewardhost.scores import Batch
+from rewardhost.host.columns import select
+from rewardhost.host.enforcement import check_inputs
+from rewardhost.host.errors import SchemaMismatch, show, suggest
+from rewardhost.host.paths import ABSENT, follow, head, prefixes, split
+from rewardhost.host.scores import Batch, Columns, Rows
 
 from .errors import MissingColumn, listed
 from .gates import Gate, is_true
-from .plan import CompiledStep, Plan, child, head, prefixes
-from .schemas import check_inputs
+from .plan import CompiledStep, Plan
 from .total import Outcome
-
-Columns = dict[str, list[Any]]
-Rows = Sequence[int]
-"""Distinct rows of the batch, in order."""
-
-_ABSENT: Any = object()
 
 
 def take(values: list[Any], rows: Rows) -> list[Any]:
@@ -110,19 +105,14 @@ class Table:
             if columns is self._added:
                 self.plan.seen.add(path)
             return take(columns[path], rows)
-        start = "." in path and next((prefix for prefix in prefixes(path) if prefix in columns), None)
-        if not start:
+        if (found := split(path, columns.__contains__)) is None:
             return None
-        values = take(columns[start], rows)
-        for key in path[len(start) + 1 :].split("."):
-            found = [value.get(key, _ABSENT) if type(value) is dict else child(value, key, _ABSENT) for value in values]
-            parents, values = values, [None if value is _ABSENT else value for value in found]
-            has_none = all(value is _ABSENT for value in found)
-            if has_none and path not in self.plan.seen and any(parent is not None for parent in parents):
-                return None
-        if not has_none:
+        values = follow(take(columns[found[0]], rows), found[1], ABSENT)
+        if any(value is not ABSENT and value is not None for value in values):
             self.plan.seen.add(path)
-        return values
+        elif path not in self.plan.seen and all(value is ABSENT for value in values):
+            return None
+        return [None if value is ABSENT else value for value in values]
 
     def _missing(self, step: CompiledStep, name: str, source: str, verb: str) -> SchemaMismatch:
         who = f"step {step.name!r} {verb} {source!r}"

@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from rewardhost.errors import PluginFault
-from rewardhost.options import Action
-from rewardhost.scores import Fault, Scores
+from rewardhost.host.errors import PluginFault
+from rewardhost.host.options import Action
+from rewardhost.host.scores import Fault, Scores
 
 
 class Term(NamedTuple):

@@ -31,6 +31,6 @@ def test_an_installed_copy_scores_gsm8k(source, data, tmp_path):
     (site,) = (tmp_path / "venv").glob("lib/*/site-packages")
     assert (site / "rewardhost" / "py.typed").exists()
     assert not any((site / name).exists() for name in ("host", "env", "backends", "cli"))
-    for folder in ("backends", "c_plugins", "cli", "env", "integrations", "pipeline", "sample_plugins"):
+    for folder in (link.name for link in (ROOT / "src" / "rewardhost").iterdir() if link.is_symlink()):
         for name in run("git", "-C", ROOT, "ls-tree", "-r", "--name-only", "HEAD", folder).splitlines():
             assert (site / "rewardhost" / name).exists(), name

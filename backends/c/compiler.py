@@ -17,8 +17,8 @@ from importlib.resources import files
 from pathlib import Path
 from typing import NamedTuple
 
-from rewardhost.cache import cache_dir
-from rewardhost.errors import LoadError
+from rewardhost.host.cache import cache_dir
+from rewardhost.host.errors import LoadError
 
 _FLAGS = ("-O2", "-fPIC", "-shared", "-fvisibility=hidden", "-Werror=implicit-function-declaration")
 

@@ -3,8 +3,8 @@
 import os
 from typing import Any
 
-from rewardhost import wire
-from rewardhost.errors import CallFailed, ConfigError, LoadError, PluginContract
+from rewardhost.host import wire
+from rewardhost.host.errors import CallFailed, ConfigError, LoadError, PluginContract
 
 from ._abi import ffi
 

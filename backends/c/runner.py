@@ -3,13 +3,13 @@
 import threading
 from typing import Any
 
-from rewardhost import forks, wire
-from rewardhost.description import Description
-from rewardhost.errors import CallFailed, HandleClosed
-from rewardhost.job import Job
-from rewardhost.options import LoadOptions
-from rewardhost.reference import Reference
-from rewardhost.runner import SLICE_BYTES, Runner, settle
+from rewardhost.host import forks, wire
+from rewardhost.host.description import Description
+from rewardhost.host.errors import CallFailed, HandleClosed
+from rewardhost.host.job import Job
+from rewardhost.host.options import LoadOptions
+from rewardhost.host.reference import Reference
+from rewardhost.host.runner import SLICE_BYTES, Runner, settle
 
 from .compiler import build
 from .library import Instance, counters

@@ -2,7 +2,7 @@
 
 import os
 
-from rewardhost.errors import BadInput
+from rewardhost.host.errors import BadInput
 
 _BACKENDS = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _OURS = (_BACKENDS, "<frozen importlib", f"{os.sep}pluggy{os.sep}", f"{os.sep}importlib{os.sep}")

@@ -9,9 +9,9 @@ from collections.abc import Callable, Mapping, MutableSequence
 from types import ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
-from rewardhost.authoring import MARK
-from rewardhost.errors import ConfigError, LoadError, suggest
-from rewardhost.schema import Column
+from rewardhost.host.authoring import MARK
+from rewardhost.host.errors import ConfigError, LoadError, suggest
+from rewardhost.host.schema import Column
 
 from .rows import RowReward, as_reply, layers
 

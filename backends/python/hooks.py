@@ -7,8 +7,8 @@ from typing import Any
 
 import pluggy
 
-from rewardhost.authoring import MARK
-from rewardhost.errors import LoadError, PluginContract, suggest
+from rewardhost.host.authoring import MARK
+from rewardhost.host.errors import LoadError, PluginContract, suggest
 
 from .rows import RowReward
 

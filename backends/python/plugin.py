@@ -5,9 +5,9 @@ import os
 from collections.abc import Awaitable, Callable, MutableSequence
 from typing import Any
 
-from rewardhost import wire
-from rewardhost.errors import CallFailed, ConfigError, LoadError, PluginContract, show, suggest
-from rewardhost.schema import Schema
+from rewardhost.host import wire
+from rewardhost.host.errors import CallFailed, ConfigError, LoadError, PluginContract, show, suggest
+from rewardhost.host.schema import Schema
 
 from .faults import describe, is_fatal
 from .hooks import register
@@ -119,7 +119,7 @@ class PythonPlugin:
 
 def unsendable(result: Any, error: wire.Unsendable) -> PluginContract:
     """The breach for a result that msgpack cannot carry, with its row if it has one."""
-    from rewardhost.columns import first_unsendable
+    from rewardhost.host.columns import first_unsendable
 
     lists = {}
     if isinstance(result, dict):

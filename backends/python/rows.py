@@ -10,8 +10,8 @@ from functools import cache, partial
 from itertools import repeat
 from typing import Any
 
-from rewardhost.errors import PluginContract, show, suggest
-from rewardhost.schema import Column
+from rewardhost.host.errors import PluginContract, show, suggest
+from rewardhost.host.schema import Column
 
 from .faults import describe, is_fatal
 

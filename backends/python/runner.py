@@ -7,13 +7,13 @@ from collections.abc import Awaitable
 from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any
 
-from rewardhost import forks, wire
-from rewardhost.description import Description
-from rewardhost.errors import HandleClosed
-from rewardhost.job import Job
-from rewardhost.options import LoadOptions
-from rewardhost.reference import Reference
-from rewardhost.runner import Runner, settle
+from rewardhost.host import forks, wire
+from rewardhost.host.description import Description
+from rewardhost.host.errors import HandleClosed
+from rewardhost.host.job import Job
+from rewardhost.host.options import LoadOptions
+from rewardhost.host.reference import Reference
+from rewardhost.host.runner import Runner, settle
 
 from .importer import PrivateImporter
 from .plugin import PythonPlugin, unsendable

@@ -9,10 +9,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from rewardhost.errors import LoadError
+from rewardhost.host.errors import LoadError
 
 if TYPE_CHECKING:
-    from rewardhost.reference import Reference
+    from rewardhost.host.reference import Reference
 
 
 class Code:
@@ -131,8 +131,6 @@ def _of_file(path: str) -> Code:
 
 def _of_module(module: str) -> Code:
     top, *rest = module.split(".")
-    if top == "rewardhost":  # its subpackages need not be subfolders
-        top, rest = ".".join([top, *rest[:1]]), rest[1:]
     spec = None
     with suppress(ValueError):
         spec = importlib.util.find_spec(top) or importlib.machinery.PathFinder.find_spec(top, [os.getcwd()])

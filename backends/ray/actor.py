@@ -7,10 +7,10 @@ import time
 from collections.abc import Awaitable
 from typing import Any
 
-from rewardhost import errors, wire
-from rewardhost.errors import Fatal, PluginContract, PluginFault
-from rewardhost.handle import Handle
-from rewardhost.plugin_host import PluginHost
+from rewardhost.host import errors, wire
+from rewardhost.host.errors import Fatal, PluginContract, PluginFault
+from rewardhost.host.handle import Handle
+from rewardhost.host.plugin_host import PluginHost
 
 from .shipment import Shipment
 

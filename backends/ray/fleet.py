@@ -11,9 +11,9 @@ import ray
 from ray.exceptions import RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from rewardhost.description import Description
-from rewardhost.errors import ConfigError, Fatal, HandleClosed, LoadError, suggest
-from rewardhost.meta import Distribution
+from rewardhost.host.description import Description
+from rewardhost.host.errors import ConfigError, Fatal, HandleClosed, LoadError, suggest
+from rewardhost.host.meta import Distribution
 
 from .actor import PluginActor, result_of
 

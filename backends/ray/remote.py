@@ -8,13 +8,13 @@ from typing import Any
 import ray
 from ray.exceptions import GetTimeoutError, RayActorError
 
-from rewardhost import wire
-from rewardhost.errors import CallFailed, Fatal, PluginBroken, PluginContract
-from rewardhost.job import Job
-from rewardhost.meta import Distribution
-from rewardhost.options import LoadOptions
-from rewardhost.reference import Reference
-from rewardhost.runner import SLICE_BYTES, Runner
+from rewardhost.host import wire
+from rewardhost.host.errors import CallFailed, Fatal, PluginBroken, PluginContract
+from rewardhost.host.job import Job
+from rewardhost.host.meta import Distribution
+from rewardhost.host.options import LoadOptions
+from rewardhost.host.reference import Reference
+from rewardhost.host.runner import SLICE_BYTES, Runner
 
 from .actor import result_of
 from .fleet import Fleet, Post

@@ -4,11 +4,11 @@ import os
 import sys
 from importlib import metadata
 
-from rewardhost.errors import ConfigError
-from rewardhost.meta import Distribution
-from rewardhost.options import LoadOptions
-from rewardhost.reference import Reference
-from rewardhost.runner import Runner
+from rewardhost.host.errors import ConfigError
+from rewardhost.host.meta import Distribution
+from rewardhost.host.options import LoadOptions
+from rewardhost.host.reference import Reference
+from rewardhost.host.runner import Runner
 
 
 def place(plugin: Reference, backend: str, options: LoadOptions, distribution: Distribution) -> Runner | None:

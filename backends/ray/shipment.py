@@ -10,14 +10,14 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from rewardhost import wire
 from rewardhost.backends.python.sources import snapshot
-from rewardhost.cache import cache_dir
-from rewardhost.errors import LoadError
-from rewardhost.handle import Handle
-from rewardhost.options import LoadOptions
-from rewardhost.plugin_host import PluginHost
-from rewardhost.reference import Reference
+from rewardhost.host import wire
+from rewardhost.host.cache import cache_dir
+from rewardhost.host.errors import LoadError
+from rewardhost.host.handle import Handle
+from rewardhost.host.options import LoadOptions
+from rewardhost.host.plugin_host import PluginHost
+from rewardhost.host.reference import Reference
 
 _INCLUDE = re.compile(rb'^[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)[">]', re.MULTILINE)
 _FOLDER_FLAGS = ("-I", "-iquote", "-isystem")

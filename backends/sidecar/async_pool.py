@@ -15,10 +15,10 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from rewardhost import wire
-from rewardhost.errors import HandleClosed, PluginContract, show
-from rewardhost.job import Job
-from rewardhost.runner import settle
+from rewardhost.host import wire
+from rewardhost.host.errors import HandleClosed, PluginContract, show
+from rewardhost.host.job import Job
+from rewardhost.host.runner import settle
 
 from .losses import Losses
 from .process import Ended, Process, close_all

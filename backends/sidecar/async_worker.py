@@ -16,9 +16,9 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
-from rewardhost import wire
 from rewardhost.backends.python.plugin import PythonPlugin
-from rewardhost.errors import CallFailed
+from rewardhost.host import wire
+from rewardhost.host.errors import CallFailed
 
 from .worker import REPORTED, Channel, answer, die
 

@@ -1,7 +1,7 @@
 """Tells bad rows from a broken plugin, so that workers are not replaced for ever."""
 
-from rewardhost.errors import PluginBroken
-from rewardhost.job import Job
+from rewardhost.host.errors import PluginBroken
+from rewardhost.host.job import Job
 
 # Workers lost one after another, with no row scored between them, before the plugin is given up on.
 _UNPROVEN = 16

@@ -13,11 +13,11 @@ import time
 from collections import deque
 from contextlib import suppress
 
-from rewardhost import wire
-from rewardhost.description import Description
-from rewardhost.errors import CallFailed, HandleClosed, LoadError, PluginContract, printable
-from rewardhost.job import Job
-from rewardhost.runner import SLICE_BYTES
+from rewardhost.host import wire
+from rewardhost.host.description import Description
+from rewardhost.host.errors import CallFailed, HandleClosed, LoadError, PluginContract, printable
+from rewardhost.host.job import Job
+from rewardhost.host.runner import SLICE_BYTES
 
 from .losses import Losses
 from .process import Ended, Oversized, Process, close_all

@@ -19,9 +19,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import IO, Any
 
-from rewardhost import wire
-from rewardhost.errors import CallFailed, ConfigError, LoadError, PluginContract, printable, show
-from rewardhost.options import LoadOptions
+from rewardhost.host import wire
+from rewardhost.host.errors import CallFailed, ConfigError, LoadError, PluginContract, printable, show
+from rewardhost.host.options import LoadOptions
 
 _PIPE_SIZE = 1 << 20
 _TAIL = 2000  # characters of output that go into a fault

@@ -7,13 +7,13 @@ import sys
 from collections import deque
 from typing import Any
 
-from rewardhost import forks, wire
-from rewardhost.description import Description
-from rewardhost.errors import CallFailed, ConfigError, LoadError
-from rewardhost.job import Job
-from rewardhost.options import BATCH_TIMEOUT, LoadOptions
-from rewardhost.reference import Reference
-from rewardhost.runner import Runner
+from rewardhost.host import forks, wire
+from rewardhost.host.description import Description
+from rewardhost.host.errors import CallFailed, ConfigError, LoadError
+from rewardhost.host.job import Job
+from rewardhost.host.options import BATCH_TIMEOUT, LoadOptions
+from rewardhost.host.reference import Reference
+from rewardhost.host.runner import Runner
 
 from .async_pool import AsyncPool
 from .pool import Pool

@@ -10,9 +10,9 @@ import sys
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from rewardhost import wire
 from rewardhost.backends.python.faults import describe
-from rewardhost.errors import CallFailed, ConfigError, PluginContract
+from rewardhost.host import wire
+from rewardhost.host.errors import CallFailed, ConfigError, PluginContract
 
 REPORTED = (CallFailed, ConfigError, PluginContract)
 

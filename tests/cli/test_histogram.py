@@ -3,7 +3,7 @@ from collections import Counter
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rewardhost.cli.histogram import Bar, Histogram
+from rewardhost.insight.histogram import Bar, Histogram
 
 
 def bars_of(values, batch=1000):

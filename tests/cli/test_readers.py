@@ -15,10 +15,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rewardhost import Fault, Scores
-from rewardhost.cli import readers
-from rewardhost.cli.output import render
-from rewardhost.cli.readers import DataFile
-from rewardhost.cli.rows import DataError, Rows
+from rewardhost.data import readers
+from rewardhost.data.output import render
+from rewardhost.data.readers import DataFile
+from rewardhost.data.rows import DataError, Rows
 
 # No low surrogates: after a high one, JSON would read the two as a pair.
 TEXT = st.text(st.characters() | st.sampled_from('\ud83d"\\\n\r,;]} '), max_size=8).filter(
@@ -201,6 +201,6 @@ def test_parquet_values_arrive_as_they_were_meant(read):
 
 def test_without_pyarrow_the_error_says_how_to_install_it(read, monkeypatch):
     monkeypatch.setitem(sys.modules, "pyarrow", None)
-    monkeypatch.delitem(sys.modules, "rewardhost.cli.parquet", raising=False)
+    monkeypatch.delitem(sys.modules, "rewardhost.data.parquet", raising=False)
     with pytest.raises(DataError, match=r'pip install "\.\[tables\]"'):
         read("a.parquet", "")

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from support import ROOT
 
-from rewardhost.reference import builtins
+from rewardhost.host.reference import builtins
 
 CAPITALS = ROOT / "examples" / "capitals.jsonl"
 

@@ -4,8 +4,9 @@ import sys
 
 import atheris
 
-with atheris.instrument_imports(include=["rewardhost.wire"]):
-    from rewardhost import PluginContract, wire
+with atheris.instrument_imports(include=["rewardhost.host.wire"]):
+    from rewardhost import PluginContract
+    from rewardhost.host import wire
 
 LIMIT = 1024
 

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from support import columns_of, read_rows
 
 from rewardhost import Schema, SchemaMismatch
-from rewardhost.columns import as_list, convert
-from rewardhost.schema import KINDS, Column
+from rewardhost.host.columns import as_list, convert
+from rewardhost.host.schema import KINDS, Column
 
 
 def converted(kind, value, name="completion"):

@@ -6,8 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rewardhost import PluginContract, wire
-from rewardhost.reply import decode
+from rewardhost import PluginContract
+from rewardhost.host import wire
+from rewardhost.host.reply import decode
 
 texts = st.text(st.characters() | st.characters(categories=["Cs"]))
 scalars = st.none() | st.booleans() | st.integers() | st.integers(-(2**200), 2**200) | st.floats(allow_nan=False)

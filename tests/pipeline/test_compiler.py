@@ -3,8 +3,8 @@ import pickle
 import pytest
 
 from rewardhost import ConfigError, LoadError, Schema, SchemaMismatch, StepMeta
+from rewardhost.host.schema import Column
 from rewardhost.pipeline import CompileError, MissingColumn, Pipeline, Step
-from rewardhost.schema import Column
 
 
 @pytest.fixture

@@ -14,8 +14,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rewardhost import ConfigError, Fault, Scores
-from rewardhost.pipeline import JournalError, Pipeline, Step, delete_run, replay, run_files, run_info, runs
-from rewardhost.pipeline.journal import Key, uppermost
+from rewardhost.journal import run_files
+from rewardhost.journal.file import Key, uppermost
+from rewardhost.pipeline import JournalError, Pipeline, Step, delete_run, replay, run_info, runs
 
 FIXTURES = Path(__file__).parent / "fixtures"
 FORK = multiprocessing.get_context("fork")

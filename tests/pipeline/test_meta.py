@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rewardhost import Distribution, Schema, StepMeta
+from rewardhost.host.schema import KINDS
 from rewardhost.pipeline import Pipeline
-from rewardhost.schema import KINDS
 
 names = st.text(min_size=1, max_size=8)
 types = st.builds(str.__add__, st.sampled_from(KINDS), st.sampled_from(["", "|None", "?"]))

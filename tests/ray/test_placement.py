@@ -5,9 +5,10 @@ import sys
 
 import pytest
 
-from rewardhost import ConfigError, LoadError, LoadOptions, wire
+from rewardhost import ConfigError, LoadError, LoadOptions
 from rewardhost.backends.ray.shipment import Shipment
-from rewardhost.reference import choose
+from rewardhost.host import wire
+from rewardhost.host.reference import choose
 
 
 def shipped(plugin, **settings):

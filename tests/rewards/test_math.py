@@ -9,6 +9,7 @@ from support import ROOT, columns_of, read_rows
 
 from rewardhost import ConfigError, LoadError
 from rewardhost.pipeline import Pipeline
+from rewardhost.sample_plugins.math_verify import _mend_grammar
 
 BOTH = ["math_quick", "math_verify"]
 
@@ -42,6 +43,7 @@ SETTINGS = [
 
 
 def library_verdict(completion, gold):
+    _mend_grammar()  # the heavy tests leave verl's older ANTLR installed
     completion, gold = (text.replace(r"1\,234", "1234") for text in (completion, gold))  # which it reads as a sum
     return math_verify.verify(math_verify.parse(f"${gold}$"), math_verify.parse(completion))
 

@@ -7,14 +7,13 @@ from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from rewardhost.errors import PluginContract, PluginFault, SchemaMismatch, show, suggest
+from rewardhost.data.columns import PARSED_KINDS, Columns, structured
+from rewardhost.data.readers import DataFile
+from rewardhost.data.rows import DataError, Rows
+from rewardhost.host.errors import PluginContract, PluginFault, SchemaMismatch, show, suggest
+from rewardhost.host.schema import TEXT_KINDS
+from rewardhost.host.scores import Scores
 from rewardhost.pipeline import CompiledStep, MissingColumn, Pipeline
-from rewardhost.schema import TEXT_KINDS
-from rewardhost.scores import Scores
-
-from .columns import PARSED_KINDS, Columns, structured
-from .readers import DataFile
-from .rows import DataError, Rows
 
 _BATCH_ROWS = 1024
 _BATCH_BYTES = 8 << 20

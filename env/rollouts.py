@@ -7,23 +7,23 @@ from contextlib import ExitStack, contextmanager
 from itertools import compress, repeat
 from operator import attrgetter
 from time import perf_counter
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
-from rewardhost.columns import as_list, select
-from rewardhost.env import EpisodeStep, StepResult, TextEnv
-from rewardhost.errors import ConfigError, SchemaMismatch, show
-from rewardhost.meta import StepMeta
-from rewardhost.reply import tidy
-from rewardhost.schema import Schema
+from rewardhost.host.columns import as_list, select
+from rewardhost.host.enforcement import check_inputs, check_outputs
+from rewardhost.host.errors import ConfigError, SchemaMismatch, show
+from rewardhost.host.events import emit
+from rewardhost.host.meta import StepMeta
+from rewardhost.host.reply import tidy
+from rewardhost.host.schema import Schema
+from rewardhost.journal.errors import JournalError
 
-from .errors import JournalError
-from .events import emit
-from .schemas import check_inputs, check_outputs
-from .scoring import Pipeline
+from .episodes import EpisodeStep, StepResult
+from .text_env import TextEnv
 from .trajectory import ENVIRONMENT, POLICY, RESULT_KEYS, History, Trajectory, advance, begin, histories
 
 if TYPE_CHECKING:
-    from .journal import Journal
+    from rewardhost.journal.file import Journal
 
 Policy = Callable[[list[History]], Sequence[str]]
 """From the histories of the episodes that are still being played to a completion for each."""
@@ -53,13 +53,13 @@ def rollout(
         ids = [episode.id for episode in episodes]
         stack.callback(env.close, ids)
         openings = [episode.observation for episode in episodes]
-        tape = _Tape(journal if meta.journal else None, meta.name, {"prompts": openings, "columns": columns})
+        recorder = _Recorder(journal if meta.journal else None, meta.name, {"prompts": openings, "columns": columns})
         playing = trajectories = begin(openings, columns)
         emit("started", meta.name, len(playing))
         while playing:
-            with tape.effect(POLICY, len(playing)) as record:
+            with recorder.effect(POLICY, len(playing)) as record:
                 actions = record["actions"] = _completions(policy(histories(playing)), len(playing), meta)
-            with tape.effect(ENVIRONMENT, len(playing)) as record:
+            with recorder.effect(ENVIRONMENT, len(playing)) as record:
                 results = env.step(map(EpisodeStep, ids, actions))
                 if meta.output_schema:
                     _check_turn(meta.name, meta.output_schema, actions, results)
@@ -95,15 +95,27 @@ def _check(env: TextEnv, meta: StepMeta, inputs: dict[str, list[Any]], run: str 
         for row, problem in check_inputs(meta.name, schema, inputs).items():
             raise SchemaMismatch(f"{who}: in row {row}, {problem}")
 
-    # The rollout and the steps that score it see the same text, so neither may store what the other must not.
-    if isinstance(scorer := env.scorer, Pipeline):
-        for step in scorer.steps:
-            keeper, private, kept = (meta, step.meta, run) if meta.journal else (step.meta, meta, scorer.run)
-            if kept is not None and keeper.journal and not private.journal:
-                raise ConfigError(
-                    f"step {keeper.name!r} would journal the completions and rewards of step {private.name!r}, "
-                    f"which has journal = false; turn off the journal of {keeper.name!r} too"
-                )
+    if isinstance(env.scorer, _Pipeline):
+        _check_secrecy(env.scorer, meta, run)
+
+
+@runtime_checkable
+class _Pipeline(Protocol):
+    """A scorer whose steps may keep a journal of their own."""
+
+    run: str | None
+    steps: Sequence[Any]
+
+
+def _check_secrecy(scorer: _Pipeline, meta: StepMeta, run: str | None) -> None:
+    """The rollout and the steps that score it see the same text, so neither may store what the other must not."""
+    for step in scorer.steps:
+        keeper, private, kept = (meta, step.meta, run) if meta.journal else (step.meta, meta, scorer.run)
+        if kept is not None and keeper.journal and not private.journal:
+            raise ConfigError(
+                f"step {keeper.name!r} would journal the completions and rewards of step {private.name!r}, "
+                f"which has journal = false; turn off the journal of {keeper.name!r} too"
+            )
 
 
 def _check_turn(step: str, schema: Schema, actions: list[Any], results: list[StepResult]) -> None:
@@ -125,7 +137,7 @@ def _completions(returned: Any, count: int, meta: StepMeta) -> list[str]:
 
 @contextmanager
 def _begun(run: str, meta: StepMeta, episodes: int) -> Iterator[Journal]:
-    from .journal import Journal
+    from rewardhost.journal.file import Journal
 
     with Journal(run, write=True) as journal:
         if journal.effects:
@@ -138,7 +150,7 @@ def _begun(run: str, meta: StepMeta, episodes: int) -> Iterator[Journal]:
         yield journal
 
 
-class _Tape:
+class _Recorder:
     """Records each call's results. A call's inputs are the `opening`, and the results before it."""
 
     def __init__(self, journal: Journal | None, step: str, opening: object) -> None:
@@ -158,7 +170,7 @@ class _Tape:
 
     def _record(self, caller: int, results: dict[str, Any]) -> None:
         if self._journal:
-            from .journal import pack
+            from rewardhost.journal.file import pack
 
             turn, inputs = self._turn, pack(self._step, self._opening)
             self._journal.append(caller, turn, turn + 1, inputs, pack(self._step, results))

@@ -4,11 +4,10 @@ from collections.abc import Collection, Mapping
 from functools import cached_property
 from typing import Any
 
-from rewardhost import wire
-from rewardhost.scores import Fault, Scores
+from rewardhost.host import wire
+from rewardhost.host.scores import Columns, Fault, Rows, Scores
 
-from .journal import Journal, Key, Packed, pack
-from .table import Columns, Rows
+from .file import Journal, Key, Packed, pack
 
 
 def pack_results(step: str, scores: Scores, rows: Rows, undecided: Collection[int]) -> Packed:

@@ -5,14 +5,13 @@ import json
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from decimal import Decimal
-from functools import reduce
 from typing import Any
 
 import msgspec
 import xxhash
 
-from rewardhost.errors import show, suggest
-from rewardhost.pipeline.plan import child, folded, prefixes
+from rewardhost.host.errors import show, suggest
+from rewardhost.host.paths import folded, follow, split
 
 from .readers import DataFile
 from .rows import DataError, Row, Rows, encode, exactly, members
@@ -46,18 +45,14 @@ class Columns:
 
     def path(self, source: str) -> _Path | None:
         """The keys that lead from a row to a column."""
-        for prefix in prefixes(source):
-            if (name := self.spelling(prefix)) is not None:
-                return [name, *source[len(prefix) :].split(".")[1:]]
-        return None
+        if (found := split(source, self.spelling)) is None:
+            return None
+        column, keys = found
+        return [self.spelling(column) or column, *keys]
 
     def find(self, rows: Rows, source: str) -> list[Any] | None:
-        if (path := self.path(source)) is None:
-            return None
-        values = rows.column(path[0])
-        for key in path[1:]:
-            values = [child(value, key) for value in values]
-        return values
+        path = self.path(source)
+        return None if path is None else follow(rows.column(path[0]), path[1:])
 
     def require(self, rows: Rows, source: str, option: str) -> None:
         if source not in self.listed(rows) and all(value is None for value in self.find(rows, source) or ()):
@@ -97,7 +92,8 @@ class Columns:
             return None
         for index, value in enumerate(values):
             if type(value) is float:
-                raw: Any = reduce(child, path, (exactly if path[1:] else members)(rows.lines[index]))
+                row = (exactly if path[1:] else members)(rows.lines[index])
+                (raw,) = follow([row], path)
                 if raw is not None and (spelled := bytes(raw).decode()) not in (repr(value), "null"):
                     values[index] = Decimal(spelled)
         return values

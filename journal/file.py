@@ -11,8 +11,8 @@ from typing import Any, NamedTuple, Self
 
 import xxhash
 
-from rewardhost import forks, wire
-from rewardhost.errors import SchemaMismatch, suggest
+from rewardhost.host import forks, wire
+from rewardhost.host.errors import SchemaMismatch, suggest
 
 from . import run_files
 from .errors import JournalError
@@ -137,6 +137,11 @@ class Journal:
             self.header = wire.unpack(self._verified(checksum, (), header)[0])
         if not whole or (self.effects and self.header is None):
             raise self.damaged("some of its records are missing")
+
+    def require_header(self) -> dict[str, Any]:
+        if self.header is None:
+            raise JournalError(f"run {self.run!r} has recorded nothing")
+        return self.header
 
     def begin(self, header: dict[str, Any]) -> None:
         """Say what the run is. Only for one that has no effects yet."""

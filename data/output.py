@@ -11,8 +11,8 @@ from typing import IO, Any
 
 import msgspec
 
-from rewardhost.errors import ConfigError
-from rewardhost.scores import Fault, Scores
+from rewardhost.host.errors import ConfigError
+from rewardhost.host.scores import Fault, Scores
 
 from .readers import format_of
 from .rows import Row, Rows, encode, encode_each, members

@@ -19,7 +19,7 @@ from typing import Any, Self
 
 import msgspec
 
-from rewardhost.errors import show
+from rewardhost.host.errors import show
 
 from .rows import DataError, Row, Rows, encode, exactly
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import msgspec
 
-from rewardhost.errors import Fatal
+from rewardhost.host.errors import Fatal
 
 Row = dict[str, Any]
 

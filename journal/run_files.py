@@ -6,9 +6,9 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from rewardhost import forks
-from rewardhost.cache import cache_dir
-from rewardhost.errors import ConfigError, show
+from rewardhost.host import forks
+from rewardhost.host.cache import cache_dir
+from rewardhost.host.errors import ConfigError, show
 
 from .errors import JournalError
 

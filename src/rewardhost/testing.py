@@ -7,15 +7,15 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from .columns import select
-from .description import Description
-from .errors import ConfigError, PluginBroken, PluginContract
-from .handle import Handle
-from .options import LoadOptions
-from .plugin_host import PluginHost
-from .reference import registered, resolve
-from .schema import TEXT_KINDS, Column
-from .scores import Batch, Scores
+from .host.columns import select
+from .host.description import Description
+from .host.errors import ConfigError, PluginBroken, PluginContract
+from .host.handle import Handle
+from .host.options import LoadOptions
+from .host.plugin_host import PluginHost
+from .host.reference import registered, resolve
+from .host.schema import TEXT_KINDS, Column
+from .host.scores import Batch, Scores
 
 __all__ = ["AWKWARD_TEXTS", "Finding", "Report", "assert_sound", "check_plugin"]
 

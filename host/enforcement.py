@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from rewardhost.columns import convert
-from rewardhost.errors import SchemaMismatch, show, suggest
-from rewardhost.schema import Schema
+from .columns import convert
+from .errors import SchemaMismatch, show, suggest
+from .schema import Schema
 
 
 def check_inputs(step: str, schema: Schema, columns: Mapping[str, list[Any]]) -> dict[int, str]:
