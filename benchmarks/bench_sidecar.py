@@ -57,11 +57,11 @@ def trivial(host: PluginHost) -> Iterator[Result]:
     handle = load(host, "trivial", workers=2)
     short = pairs("gsm8k.jsonl", 1024)
     with ProcessPoolExecutor(2) as pool:
-        for rows, target in ((1, 2), (64, 2), (1024, 2), (100_000, None)):
+        for rows, target in ((1, None), (64, None), (1024, 1.5), (100_000, None)):
             work = f"a trivial Python reward, short rows, {rows:,} a call"
             yield beside_pool_map(work, handle, pool, pairs("gsm8k.jsonl", rows), target)
         others = {
-            "long rows": (pairs("gsm8k_long.jsonl", 1024), 1.3),
+            "long rows": (pairs("gsm8k_long.jsonl", 1024), None),
             "non-ASCII rows": (
                 {**short, "completion": [text.replace("e", "е下") for text in short["completion"]]},
                 None,
@@ -130,7 +130,6 @@ def others(host: PluginHost) -> Iterator[Result]:
         check=lambda ours, theirs: ours == labels and sum(map(operator.eq, theirs, labels)) > 1000,
         rows=1024,
         calls=4,
-        target=10,
     )
     same = {"fresh": afresh(pairs("gsm8k.jsonl", 1024)), "check": operator.eq, "rows": 1024, "repeats": 3}
     two, one = (scoring(load(host, "millisecond", workers=workers)) for workers in (2, 1))

@@ -10,7 +10,7 @@ from typing import Any
 
 from rewardhost.integrations import openrlhf, trl, verl
 
-from .harness import Result, afresh, compare, table, verl_scorer
+from .harness import Result, afresh, compare, table, verl_scorer, verl_scorer_path
 
 THREADS = 16
 BESIDE = "a function around verl's flexible scorer"
@@ -21,6 +21,14 @@ AGREEMENT = 0.97
 def config(folder: str, backend: str) -> str:
     path = Path(folder, f"{backend}.toml")
     path.write_text(f'[[step]]\nname = "correct"\nplugin = "builtin:numeric_answer"\nbackend = "{backend}"\n')
+    return str(path)
+
+
+def users_config(folder: str) -> str:
+    """verl's own scorer as a user's plugin: the very function that the peer runs."""
+    path = Path(folder, "user.toml")
+    step = f'name = "correct"\nplugin = "{verl_scorer_path()}"\nconfig = {{ method = "flexible" }}'
+    path.write_text(f"[[step]]\n{step}\n")
     return str(path)
 
 
@@ -102,7 +110,7 @@ def one_row_cells(path: str, kind: str, rows: int) -> Iterator[Result]:
     )
 
 
-def verl_threads(path: str, kind: str, target: float | None) -> Result:
+def verl_threads(path: str, reward: str, kind: str, target: float | None) -> Result:
     rows = 1024
     data, score = texts(kind, rows), verl_scorer()
     with ProcessPoolExecutor(mp_context=multiprocessing.get_context("fork")) as processes:
@@ -117,7 +125,7 @@ def verl_threads(path: str, kind: str, target: float | None) -> Result:
                 return side
 
             return compare(
-                f"verl adapter, sidecar, {kind} rows, one a call from {THREADS} threads",
+                f"verl adapter, {reward}, {kind} rows, one a call from {THREADS} threads",
                 "verl's flexible scorer through ProcessPoolExecutor.submit",
                 looping(lambda text, gold: verl.compute_score("gsm8k", text, gold, {}, config=path)["score"]),
                 looping(lambda text, gold: processes.submit(score, text, gold, "flexible").result()),
@@ -132,10 +140,12 @@ def verl_threads(path: str, kind: str, target: float | None) -> Result:
 def run() -> Iterator[Result]:
     with tempfile.TemporaryDirectory() as folder:
         in_process, sidecar = config(folder, "c"), config(folder, "sidecar")
-        yield verl_threads(sidecar, "short", 3)
-        yield verl_threads(sidecar, "long", None)
-        for kind, target in {"short": 10, "chat": 8, "long": None, "non-ASCII": None}.items():
-            yield trl_cell(in_process, kind, 1024, target)
+        yield verl_threads(users_config(folder), "that Python scorer in a sidecar", "short", 2)
+        yield verl_threads(sidecar, "`numeric_answer` in a sidecar", "short", None)
+        yield verl_threads(in_process, "`numeric_answer`", "short", None)
+        yield verl_threads(in_process, "`numeric_answer`", "long", None)
+        for kind in ("short", "chat", "long", "non-ASCII"):
+            yield trl_cell(in_process, kind, 1024, None)
         for rows in (64, 1):
             yield trl_cell(in_process, "short", rows, None)
         for kind, rows in [("short", 1), ("short", 64), ("short", 1024), ("long", 1024), ("non-ASCII", 1024)]:

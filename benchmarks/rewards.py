@@ -17,6 +17,16 @@ def millisecond(completion: str, answer: str) -> float:
     return trivial(completion, answer)
 
 
+def ten_milliseconds_a_call(completions: list[str], answer: list[str]) -> list[float]:
+    time.sleep(0.01)
+    return list(map(trivial, completions, answer))
+
+
+def waits(completion: str) -> float:
+    time.sleep(0.3)
+    return len(completion)
+
+
 async def judge(completion: str, answer: str) -> float:
     await asyncio.sleep(0.5)
     return trivial(completion, answer)

@@ -339,6 +339,8 @@ typedef struct rh_plugin {
     rh_writer config_bytes, options, reply, faults, scratch, added[RH_MAX_COLUMNS];
     int32_t status;
     char message[512], misuse[128];
+    double timeout; /* 0 if the plugin has no default of its own */
+    bool accepts_blank;
     rh_writer nowhere; /* takes what is written to a column that was never declared */
 } rh_plugin;
 
@@ -394,6 +396,12 @@ static inline void rh_adds(rh_plugin *plugin, const char *name, const char *type
 }
 
 static inline void rh_scores_with(rh_plugin *plugin, double (*score)(rh_row *)) { plugin->score = score; }
+
+/* The plugin's own default for the setting `timeout`, in seconds. */
+static inline void rh_timeout(rh_plugin *plugin, double seconds) { plugin->timeout = seconds; }
+
+/* A blank `answer` is a gold answer like any other. Without this, the host makes such a row a fault. */
+static inline void rh_accepts_blank(rh_plugin *plugin) { plugin->accepts_blank = true; }
 
 /* Answers `host.call` for methods other than "score": write one value and return RH_OK, or write a message
  * with rh_put_raw and return RH_ERROR. */
@@ -558,7 +566,12 @@ static inline int32_t rh_create_(void (*define)(rh_plugin *), const uint8_t *con
     if (plugin->status != RH_OK) return rh_finish_(plugin, plugin->status, plugin->message, reply);
 
     rh_writer *out = &plugin->reply;
-    rh_put_map(out, 6);
+    rh_put_map(out, 8);
+    rh_put_cstr(out, "timeout");
+    if (plugin->timeout != 0) rh_put_float(out, plugin->timeout);
+    else rh_put_nil(out);
+    rh_put_cstr(out, "accepts_blank");
+    rh_put_bool(out, plugin->accepts_blank);
     rh_put_cstr(out, "name");
     rh_put_cstr(out, plugin->name);
     rh_put_cstr(out, "summary");

@@ -55,7 +55,7 @@ def _first_rows(
         rows = batches.first()
         batch = batches.batch(rows)
         found = {
-            name: batch.get(read.source) or batches.columns.find(rows, read.source)
+            name: batch.get(read.paths[0]) or batches.columns.find(rows, read.paths[0])
             for name, read in pipeline.steps[0].reads.items()
         }
         return batch | {name: values for name, values in found.items() if values is not None}

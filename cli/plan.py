@@ -46,9 +46,9 @@ def _facts(step: CompiledStep, steps: set[str]) -> Iterator[tuple[str, str]]:
         yield "when", f"{source} is {' or '.join(json.dumps(pattern, ensure_ascii=False) for pattern in patterns)}"
     if step.unless:
         yield "unless", f"{step.unless} has a value"
-    for name, (source, column) in step.reads.items():
-        origin = f"step {source}" if head(source) in steps else source
-        yield "reads", f"{name} ({column})" + ("" if origin == name else f" from {origin}")
+    for name, read in step.reads.items():
+        origin = ", or else ".join(f"step {path}" if head(path) in steps else path for path in read.paths)
+        yield "reads", f"{name} ({read.type})" + ("" if origin == name else f" from {origin}")
     if step.reads_all:
         yield "reads", "every column of the data"
     added = [f"{step.name}.{name} ({column})" for name, column in (step.adds or {}).items()]

@@ -61,7 +61,8 @@ def make_way_for_plugins() -> TextIO:
     results = open(os.dup(1), "w", encoding=sys.stdout.encoding)  # noqa: SIM115
     atexit.register(_close_quietly, results)
     os.dup2(2, 1)
-    logging.getLogger("rewardhost.plugin").addHandler(_AboveTheBar())
+    for name in ("plugin", "faults", "columns"):
+        logging.getLogger(f"rewardhost.{name}").addHandler(_AboveTheBar())
     return results
 
 
@@ -75,7 +76,8 @@ class _AboveTheBar(logging.Handler):
         from tqdm import tqdm
 
         with suppress(OSError), tqdm.external_write_mode(sys.stderr, nolock=True):
-            say(f"{record.name.removeprefix('rewardhost.plugin.')}: {self.format(record)}", sys.stderr)
+            _, is_plugin, plugin = record.name.partition("rewardhost.plugin.")
+            say(f"{plugin if is_plugin else 'Warning'}: {self.format(record)}", sys.stderr)
 
 
 def explain(error: Exception) -> str:

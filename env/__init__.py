@@ -4,11 +4,11 @@ Other folders import these names, and the module `trajectory`.
 """
 
 from .episodes import Episode, EpisodeError, EpisodeState, EpisodeStep, Reply, StepResult
+from .for_tests import EchoEnv, MockRewardEnv
 from .rollouts import Policy, rollout
 from .splitmix import SplitMix64
 from .text_env import TextEnv
 from .trajectory import Trajectory, Turn
-from .witnesses import EchoEnv, MockRewardEnv
 
 __all__ = [
     "EchoEnv",

@@ -11,10 +11,9 @@ from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 from rewardhost.host.columns import as_list, select
 from rewardhost.host.enforcement import check_inputs, check_outputs
-from rewardhost.host.errors import ConfigError, SchemaMismatch, show
+from rewardhost.host.errors import ConfigError, SchemaMismatch, show, tidy
 from rewardhost.host.events import emit
 from rewardhost.host.meta import StepMeta
-from rewardhost.host.reply import tidy
 from rewardhost.host.schema import Schema
 from rewardhost.journal.errors import JournalError
 
@@ -91,7 +90,7 @@ def _check(env: TextEnv, meta: StepMeta, inputs: dict[str, list[Any]], run: str 
         try:
             select(inputs, schema, everything=False)
         except SchemaMismatch as error:
-            raise SchemaMismatch(f"{who}: {error}") from None
+            raise error.at(step=meta.name) from None
         for row, problem in check_inputs(meta.name, schema, inputs).items():
             raise SchemaMismatch(f"{who}: in row {row}, {problem}")
 

@@ -13,7 +13,7 @@ from rewardhost.host.scores import Scorer, Scores
 
 from .episodes import Episode, EpisodeError, EpisodeState, EpisodeStep, Reply, StepResult, Text
 from .ids import fresh_ids
-from .splitmix import SplitMix64, outputs
+from .splitmix import SplitMix64, output
 
 
 @dataclass(slots=True)
@@ -144,7 +144,7 @@ class TextEnv:
     ) -> list[StepResult]:
         limit = self.max_turns
         turns = [len(episode.history) + 1 for episode in episodes]
-        nonces = outputs([episode.seed for episode in episodes], turns)
+        nonces = map(output, [episode.seed for episode in episodes], turns)
         infos: list[dict[str, Any]] = [{"turn": t, "nonce": n} for t, n in zip(turns, nonces, strict=True)]
         for name, values in scores.columns.items():
             for info, value in zip(infos, values, strict=True):

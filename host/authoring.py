@@ -26,6 +26,9 @@ def reward(
     reads: Mapping[str, Any] | None = None,
     adds: Mapping[str, Any] | None = None,
     options: Mapping[str, str] | None = None,
+    timeout: float | None = None,
+    concurrency: int | None = None,
+    accepts_blank: bool | None = None,
 ) -> Callable[[Function], Function]: ...
 
 
@@ -40,6 +43,9 @@ def reward(function: Any = None, /, **declared: Any) -> Any:
         reads: Column types that an annotation cannot spell, by parameter.
         adds: The further columns and their types, so that a pipeline can check who reads them.
         options: What each config key means. Any other key is then refused at load.
+        timeout: Its own default for that setting, in seconds.
+        concurrency: Its own default for that setting, if it is `async`.
+        accepts_blank: A blank `answer` is a gold answer like any other, and no fault.
     """
 
     def mark(function: Function) -> Function:

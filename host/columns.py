@@ -12,8 +12,16 @@ from . import wire
 from .errors import SchemaMismatch, show, suggest
 from .schema import TEXT_KINDS, Column
 from .scores import Batch
+from .values import is_null, plain
 
-_EXACT = {"int": int, "float": float, "bool": bool, "list": list, "dict": dict}
+_EXACT: dict[str, type] = {
+    **dict.fromkeys(TEXT_KINDS, str),
+    "int": int,
+    "float": float,
+    "bool": bool,
+    "list": list,
+    "dict": dict,
+}
 _SPEAKER = {"completion": "assistant", "prompt": "user"}
 _last = itemgetter(-1)
 _WANTED = {
@@ -27,12 +35,7 @@ def as_list(name: str, values: Any) -> list[Any]:
     """A list, tuple, or NumPy, pandas or Arrow column, as a list. A list is not copied."""
     if type(values) is list:
         return values
-    for method in ("to_pylist", "tolist"):
-        if hasattr(values, method):
-            # Widening a float32 would turn the gold answer 0.1 into 0.10000000149011612.
-            narrow = str(getattr(values, "dtype", "")) in ("float16", "float32") and hasattr(values, "astype")
-            values = getattr(values.astype(str).astype(float) if narrow else values, method)()
-            break
+    values = plain(values)
     if isinstance(values, str | bytes | Mapping | set) or not hasattr(values, "__len__"):
         raise SchemaMismatch(f"column {name!r} should be a list with one value a row, but is {show(values)}")
     return list(values)
@@ -49,7 +52,7 @@ def select(batch: Batch, names: Mapping[str, Column], everything: bool) -> tuple
             columns[name] = values if type(values) is list else as_list(name, values)
         elif not column.optional:
             have = [str(key) for key in batch.keys()]  # noqa: SIM118 (a data frame iterates otherwise)
-            raise SchemaMismatch(f"column {name!r} is missing{suggest(name, have)}; the batch has {have}")
+            raise SchemaMismatch(f"column {name!r} is missing{suggest(name, have)}; the batch has {have}", column=name)
     if everything:
         columns |= {name: as_list(name, batch[name]) for name in batch if name not in columns}
     measured = columns or {name: as_list(name, batch[name]) for name in list(batch)[:1]}
@@ -62,36 +65,42 @@ def select(batch: Batch, names: Mapping[str, Column], everything: bool) -> tuple
 
 def convert(name: str, column: Column, values: list[Any]) -> tuple[list[Any], list[int]]:
     """The values in the column's type, and the rows that are null where the column allows none."""
-    kind = column.kind
-    if kind in TEXT_KINDS and _all_strings(values):
+    kind, types = column.kind, set(map(type, values))
+    if types == {_EXACT.get(kind)}:
         return values, []
-    if kind in ("str", "turn") and (texts := _uniform_texts(name, values)):
+    if kind in ("str", "turn") and (texts := _uniform_texts(name, values, types)):
         return texts, []
     if kind == "plain_str":
         values = [value if isinstance(value, str) else None for value in values]
-    elif kind != "any" and set(map(type, values)) != {_EXACT.get(kind)}:
+    elif kind != "any":
         values = _convert_each(name, kind, values)
-    return values, [] if column.nullable else [row for row, value in enumerate(values) if value is None]
+    return values, [] if column.nullable else [row for row, value in enumerate(values) if is_null(value)]
 
 
-def _all_strings(values: list[Any]) -> bool:
-    try:
-        # This never matches, and raises at anything but a string: three times as fast as looking at types.
-        return not "".startswith(tuple(values), 1)
-    except TypeError:
-        return False
+def blank_rows(values: list[Any], kind: str) -> list[int]:
+    """The rows of a converted column that hold only white space, or a list of texts that are all such."""
+    with suppress(TypeError):
+        if all(map(str.strip, values)):
+            return []
+
+    def is_blank(value: Any) -> bool:
+        if kind == "texts" and isinstance(value, list):
+            return all(item is None or is_blank(item) for item in value)
+        return isinstance(value, str) and not value.strip()
+
+    return [row for row, value in enumerate(values) if is_blank(value)]
 
 
-def _uniform_texts(name: str, values: list[Any]) -> list[str] | None:
+def _uniform_texts(name: str, values: list[Any], types: set[type]) -> list[str] | None:
     """A short cut for the usual columns that are not text yet: integers, and chats that end in a plain message."""
     with suppress(TypeError, LookupError, ValueError):
-        if type(values[0]) is int:
-            return list(map(str, values)) if set(map(type, values)) == {int} else None
+        if types == {int}:
+            return list(map(str, values))
         role = _SPEAKER[name]
         texts = [
             last["content"] for last in map(_last, values) if last["role"] == role and "reasoning_content" not in last
         ]
-        if len(texts) == len(values) and all(texts) and _all_strings(texts):
+        if len(texts) == len(values) and all(texts) and set(map(type, texts)) == {str}:
             return texts
     return None
 
@@ -100,17 +109,11 @@ def _convert_each(name: str, kind: str, values: list[Any]) -> list[Any]:
     one = _CONVERTERS[kind]
     converted: list[Any] = []
     try:
-        converted.extend(None if value is None else one(value, name) for value in values)
+        converted.extend(None if is_null(value) else one(value, name) for value in values)
     except TypeError:
         row = len(converted)
-        raise SchemaMismatch(
-            f"column {name!r} should hold {_WANTED.get(kind, kind)}, but row {row} holds {show(values[row])}"
-        ) from None
+        raise SchemaMismatch(column=name, row=row, expected=_WANTED.get(kind, kind), came=show(values[row])) from None
     return converted
-
-
-def _unwrapped(value: Any) -> Any:
-    return value.tolist() if hasattr(value, "tolist") else value
 
 
 def _text(value: Any, name: str) -> str | None:
@@ -135,9 +138,9 @@ def _turn(value: Any, name: str) -> str | list[str] | None:
         return None if number.is_nan() else format(number, "f")  # NaN is how pandas says "missing"
     if isinstance(value, tuple):
         return _last_said(list(value), name)
-    if type(plain := _unwrapped(value)) is type(value):
+    if type(form := plain(value)) is type(value):
         raise TypeError
-    return _turn(plain, name)
+    return None if form is None else _turn(form, name)
 
 
 def _last_said(messages: list[Any], name: str) -> str | list[str]:
@@ -171,7 +174,7 @@ def _joined(content: Any) -> str:
 
 
 def _texts(value: Any, name: str) -> Any:
-    items = _unwrapped(value)
+    items = plain(value)
     if isinstance(items, list | tuple) and not (items and isinstance(items[0], Mapping)):
         return [_text(item, name) for item in items]
     return _text(value, name)
@@ -182,7 +185,7 @@ def _int(value: Any, name: str) -> int | None:
         raise TypeError
     if value != value:
         return None
-    if value in (math.inf, -math.inf) or value != (whole := math.trunc(_unwrapped(value))):
+    if value in (math.inf, -math.inf) or value != (whole := math.trunc(plain(value))):
         raise TypeError
     return int(whole)
 
@@ -191,14 +194,14 @@ def _float(value: Any, name: str) -> float:
     if isinstance(value, bool) or not isinstance(value, numbers.Real | Decimal):
         raise TypeError
     try:
-        return float(value)
+        return float(plain(value))
     except OverflowError:
         raise TypeError from None
 
 
 def _instance_of(kinds: Any, make: Callable[[Any], Any]) -> Callable[[Any, str], Any]:
     def one(value: Any, name: str) -> Any:
-        if not isinstance(value := _unwrapped(value), kinds):
+        if not isinstance(value := plain(value), kinds):
             raise TypeError
         return make(value)
 

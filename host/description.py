@@ -1,10 +1,12 @@
 """What a plugin says about itself when it is loaded."""
 
+import math
 from typing import Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from .errors import PluginContract, show
+from .errors import ConfigError, PluginContract, show
+from .options import BATCH_TIMEOUT, ROW_TIMEOUT, Concurrency, LoadOptions
 from .schema import Schema
 
 
@@ -28,13 +30,20 @@ class Description(BaseModel):
     """A batch plugin whose rows do not affect each other."""
     group_by: str | None = None
     """A batch plugin whose rows affect only those with the same value in this column."""
+    accepts_blank: bool = False
+    """A blank `answer` is a gold answer like any other, and no fault."""
+    timeout: float | None = Field(default=None, gt=0)
+    """Its own default for that setting."""
+    concurrency: Concurrency | None = None
+    """Its own default for that setting."""
 
     @property
     def splittable(self) -> bool:
         return self.per_row or self.independent or self.group_by is not None
 
     @classmethod
-    def decode(cls, value: object) -> Self:
+    def decode(cls, value: object, options: LoadOptions) -> Self:
+        """What a plugin said, and what the user's settings say in its place."""
         try:
             description = cls.model_validate(value)
         except ValidationError as error:
@@ -43,4 +52,30 @@ class Description(BaseModel):
             raise PluginContract("a valid description", f"{show(first['input'])} as {key}: {first['msg']}") from None
         if description.per_row and description.group_by is not None:
             raise PluginContract("a description with per_row or group_by", "both")
-        return description
+        return description._overridden(options)
+
+    def _overridden(self, options: LoadOptions) -> Self:
+        changes: dict[str, object] = {}
+        if options.accepts_blank is not None:
+            changes["accepts_blank"] = options.accepts_blank
+        if options.group_by is not None and options.independent:
+            raise ConfigError("rows are either 'independent' or in groups; give one of that and 'group_by'")
+        if self.per_row:
+            if options.group_by is not None or options.independent is False:
+                raise ConfigError("it scores one row at a time, so its rows are independent and cannot be grouped")
+        elif options.group_by is not None or options.independent is not None:
+            changes |= {"independent": bool(options.independent), "group_by": options.group_by}
+        return self.model_copy(update=changes)
+
+    def timeout_under(self, options: LoadOptions) -> float | None:
+        """The user's `timeout`, or else the plugin's own, or else the default for its kind."""
+        if "timeout" in options.model_fields_set:
+            return options.timeout
+        if self.timeout is not None:
+            return None if self.timeout == math.inf else self.timeout
+        return ROW_TIMEOUT if self.per_row else BATCH_TIMEOUT
+
+    def concurrency_under(self, options: LoadOptions) -> int:
+        if self.concurrency is None or "concurrency" in options.model_fields_set:
+            return options.concurrency
+        return self.concurrency

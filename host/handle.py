@@ -4,43 +4,21 @@ from __future__ import annotations
 
 import weakref
 from collections import Counter
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping, Sequence
+from typing import Any
 
-from . import forks, wire
+from . import wire
+from .call import Call, Version
 from .description import Description
-from .errors import (
-    CallFailed,
-    ConfigError,
-    Fatal,
-    HandleClosed,
-    PluginContract,
-    PluginFault,
-    SchemaMismatch,
-    suggest,
-)
-from .job import Job
+from .errors import ConfigError, Fatal, HandleClosed, PluginFault, suggest
+from .fault_watch import FaultWatch
+from .functions import Function
+from .job import RoundTrip
 from .meta import Distribution
 from .options import LoadOptions
 from .reference import Reference, choose, registered
-from .reply import tidy
 from .runner import Runner
-from .schema import Column
 from .scores import Batch, Fault, Scores
-
-if TYPE_CHECKING:
-    from concurrent.futures import ThreadPoolExecutor
-
-
-class _Version:
-    """One load of the code. The handle and each call in flight hold it; the last to let go closes it."""
-
-    def __init__(self, runner: Runner) -> None:
-        self.runner = runner
-        self.close = weakref.finalize(self, runner.close)
-        self.reads = dict(runner.description.reads)
-        if (group_by := runner.description.group_by) is not None:
-            self.reads[group_by] = Column(self.reads.get(group_by, Column("any")).kind)
 
 
 class Handle:
@@ -51,25 +29,27 @@ class Handle:
     description: Description
     sources: Mapping[str, bytes]
     """The plugin's file and the local files that it imports or includes, as they were when loaded."""
+    data_files: Sequence[str]
+    """With `track_reads`, the other files beside it that it read while it loaded."""
 
-    def __init__(self, plugin: str | None, options: LoadOptions, distribution: Distribution) -> None:
+    def __init__(
+        self, plugin: str | Function | None, options: LoadOptions, place: Distribution, *, track_reads: bool = False
+    ) -> None:
         self.options = options
-        self.distribution = distribution
-        self.reference, self.backend = choose(plugin, options.command, options.backend, options.written)
+        self.distribution = place
+        reference, self.backend = choose(plugin, options.command, options.backend, options.written)
         try:
             self._config = wire.pack(options.config)
         except wire.Unsendable as error:
             raise ConfigError(f"config should hold plain data: {error}") from None
-        self._version: _Version | None = None
         self._closers: list[weakref.finalize[Any, Any]] = []
         self._closed = False
-        self._threads: ThreadPoolExecutor | None = None
-        forks.watch(self)
-        self._load()
+        self._load(reference._replace(track_reads=track_reads))
+        self._faults = FaultWatch(options.max_fault_share, plugin=self.name)
 
     @property
     def name(self) -> str:
-        return self.reference.name if self._version is None else self.description.name
+        return self.description.name
 
     def __repr__(self) -> str:
         return f"<Handle {self.name!r} on {self.backend!r}>"
@@ -77,142 +57,99 @@ class Handle:
     def __reduce__(self) -> Any:
         raise TypeError("a Handle cannot be pickled; load the plugin in the process that uses it")
 
+    def prepare(self, batch: Batch) -> Call:
+        """A call that has not begun, for whoever applies `on_fault` themselves."""
+        return Call(self._current(), batch)
+
     def score(self, batch: Batch) -> Scores:
-        return self._score(batch, None)
+        call = self.prepare(batch)
+        call.run()
+        return self._apply_policy(call.result())
 
     async def ascore(self, batch: Batch) -> Scores:
         """`score`, without blocking the event loop. Cancelling it stops the work."""
-        import asyncio
-        from concurrent.futures import ThreadPoolExecutor
+        call = self.prepare(batch)
+        await call.arun()
+        return self._apply_policy(call.result())
 
-        capacity = self._current().runner.capacity
-        # Threads of its own, so that a slow plugin cannot use up those of another.
-        threads = self._threads = self._threads or ThreadPoolExecutor(capacity + 1, "rewardhost-ascore")
-        started: list[Job | None] = []
-        try:
-            return await asyncio.wrap_future(threads.submit(self._score, batch, started))
-        except asyncio.CancelledError:
-            started.append(None)
-            if job := started[0]:
-                job.cancel()
-            raise
-
-    def _score(self, batch: Batch, started: list[Job | None] | None) -> Scores:
-        version = self._current()
-        try:
-            job = Job(version.runner.description, version.reads, batch)
-            if started is not None:
-                started.append(job)
-                if started[0] is None:  # cancelled while the columns were being converted
-                    job.cancel()
-            try:
-                version.runner.run(job)
-            except wire.Unsendable as error:
-                raise job.unsendable(error) from None
-        except Fatal as error:
-            raise self._named(error) from None
-        except wire.Unsendable as error:
-            raise self._named(SchemaMismatch(f"a group_by value cannot be sent: {error}")) from None
-        finally:
-            del version  # or a kept traceback would keep replaced code running
-        scores = job.scores()
-        if scores.faults:
-            self._apply_policy(scores)
-        return scores
-
-    def _apply_policy(self, scores: Scores) -> None:
-        raising = []
+    def _apply_policy(self, scores: Scores) -> Scores:
+        raising: list[Fault] = []
+        passing: list[Fault] = []
         for fault in scores.faults:
             action = self.options.action(fault.kind)
-            if action == "raise":
-                raising.append(fault)
-            elif action != "skip":
+            (raising if action == "raise" else passing).append(fault)
+            if not isinstance(action, str):
                 scores.rewards[fault.row] = action
+        if broken := self._faults.note(range(len(scores.rewards)), passing):
+            raise broken.at(plugin=self.name, backend=self.backend, scores=scores)
         if raising:
             kinds = ", ".join(f"{n} {kind}" for kind, n in Counter(fault.kind for fault in raising).items())
-            raise PluginFault(
-                f"plugin {self.name!r} on backend {self.backend!r} faulted on {len(raising)} of "
-                f"{len(scores.rewards)} rows ({kinds}). The other rows' results are in this error's .scores; "
-                f"on_fault lets faults pass. Row {raising[0].row}: {raising[0].message}",
-                scores,
+            problem = (
+                f"faulted on {len(raising)} of {len(scores.rewards)} rows ({kinds}). The other rows' results are in "
+                f"this error's .scores; on_fault lets faults pass. Row {raising[0].row}: {raising[0].message}"
             )
+            raise PluginFault(problem, scores).at(plugin=self.name, backend=self.backend, row=raising[0].row)
+        return scores
 
     def call(self, method: str, payload: Any = None) -> Any:
         """One round trip to one instance of the plugin."""
-        if not (method.isascii() and method.isprintable() and len(method) <= 200):
-            raise ConfigError("a method's name should be at most 200 printable ASCII characters")
-        version = self._current()
-        try:
-            return version.runner.call(method, payload)
-        except CallFailed as failure:
-            fault = Fault(0, failure.kind, tidy(failure.message))  # type: ignore[arg-type]
-            raise PluginFault(
-                f"plugin {self.name!r} on backend {self.backend!r} failed in {method!r}: {fault.message}",
-                Scores([None], {}, [fault]),
-            ) from None
-        except wire.Unsendable as error:
-            raise SchemaMismatch(f"the payload cannot be sent: {error}") from None
-        except Fatal as error:
-            raise self._named(error) from None
-        finally:
-            del version
+        if not (method and method.isascii() and method.isprintable() and len(method) <= 200):
+            raise ConfigError("a method's name should be 1 to 200 printable ASCII characters")
+        call = Call(self._current(), RoundTrip(method, payload))
+        call.run()
+        scores = call.result()
+        if scores.faults:
+            problem = f"failed in {method!r}: {scores.faults[0].message}"
+            raise PluginFault(problem, scores).at(plugin=self.name, backend=self.backend)
+        return scores.columns["result"][0]
 
-    def _current(self) -> _Version:
-        if self._closed or self._version is None:
-            raise HandleClosed(f"plugin {self.name!r} was unloaded; load it again")
+    def _current(self) -> Version:
+        if self._closed:
+            raise HandleClosed("it was unloaded; load it again", plugin=self.name, backend=self.backend)
         return self._version
 
-    def _named(self, error: Fatal) -> Fatal:
-        if isinstance(error, PluginContract):
-            error.plugin, error.backend = self.name, self.backend
-        else:
-            error.args = (f"plugin {self.name!r} on backend {self.backend!r}: {tidy(str(error))}",)
-        return error
-
-    def _load(self) -> None:
+    def _load(self, reference: Reference) -> None:
         options = self.options.model_copy(update={"config": wire.unpack(self._config)})
         try:
-            version = _Version(self._start(options))
+            version = Version(self._start(reference, options), self.backend)
             try:
-                _check_settings(version.runner.description, options)
+                _check_settings(version.description, options)
             except ConfigError:
                 version.close()
                 raise
         except Fatal as error:
-            raise self._named(error) from None
+            raise error.at(plugin=reference.name, backend=self.backend) from None
         self._closers = [*(close for close in self._closers if close.alive), version.close]
-        self.description, self.sources = version.runner.description, version.runner.sources
+        self.reference, self.description = reference, version.description
+        self.sources, self.data_files = version.runner.sources, version.runner.data_files
         self._version = version
         if self._closed:
             version.close()
 
-    def _start(self, options: LoadOptions) -> Runner:
+    def _start(self, reference: Reference, options: LoadOptions) -> Runner:
         runner: Runner | None = None
         if self.distribution.kind != "local":
             for placement in registered("placements").values():
                 # A placement gives None where it leaves the plugin to this machine.
-                runner = runner or placement.load()(self.reference, self.backend, options, self.distribution)
+                runner = runner or placement.load()(reference, self.backend, options, self.distribution)
             if runner is None and self.distribution.kind == "remote":
                 raise ConfigError(f"nothing that is installed can place it on {self.distribution}")
-        return runner or registered("backends")[self.backend].load()(self.reference, options)
+        return runner or registered("backends")[self.backend].load()(reference, options)
 
-    def _reload(self) -> None:
+    def reload(self) -> None:
         self._current()
-        self._load()
-        self._threads = None  # the new code may take another number of calls at once
+        function = self.reference.function
+        self._load(self.reference._replace(function=function and function.latest()))
 
-    def _close(self) -> None:
+    def close(self) -> None:
         self._closed = True
-        self._threads = None  # they end once the calls that are queued for them have
+        self._faults.report()
         for close in self._closers:
             close()
 
-    def after_fork(self) -> None:
-        self._threads = None
-
 
 def _check_settings(description: Description, options: LoadOptions) -> None:
-    if "concurrency" in options.written and not description.asynchronous:
+    if not description.asynchronous and ("concurrency" in options.written or description.concurrency):
         raise ConfigError("'concurrency' is for an async def reward, and this is not one; see 'workers'")
     if (known := description.options) is not None:
         for key in options.config.keys() - known.keys():

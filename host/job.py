@@ -1,10 +1,6 @@
-"""One `score` call: which rows still need scoring, and what has come back for the others.
-
-A backend takes slices from a job and reports how each went. The job does no I/O.
-"""
+"""One call: its rows in the plugin's types, and what has come back for them. A job does no I/O."""
 
 from bisect import bisect_left, bisect_right
-from collections import deque
 from collections.abc import Callable, Mapping
 from itertools import accumulate, chain
 from typing import Any
@@ -12,15 +8,11 @@ from typing import Any
 from . import columns as column_types
 from . import reply, wire
 from .description import Description
-from .errors import PluginContract, SchemaMismatch
+from .errors import SchemaMismatch, tidy
 from .schema import Column
-from .scores import Batch, Fault, Scores
+from .scores import Batch, Columns, Fault, Scores
 
-# A failed slice whose bad row is unknown is tried again in this many parts, and so on down to
-# single rows. Each split is paid for from a budget, which bounds the time that one call can lose.
-_PARTS = 8
-_NARROWING_BUDGET = 128
-_COST_OF_SPLIT = {"timeout": 16, "crashed": 4}
+GOLD = "answer"
 
 
 def group_key(value: Any) -> object:
@@ -35,40 +27,63 @@ def _frozen(value: Any) -> object:
 
 
 class Job:
-    """Slices are ranges of positions among the rows that are sent, which may be fewer than the batch's."""
+    """Its rows are numbered by their position among those that are sent, which may be fewer than the batch's.
+
+    A *unit* is what the plugin must get whole: a row, a group, or the call.
+    """
 
     method = "score"
+    mergeable = False
+    """Its rows may travel with those of other jobs that have the same columns."""
+    columns: Columns
+    size: int
+
+    # The caller sets these.
+    on_done: Callable[[], object] | None = None
     cancelled = False
-    proven = False  # the plugin has got through at least one of its rows
-    on_cancel: Callable[[], object] | None = None
+
+    # And the supervisor these.
+    done = False
+    error: BaseException | None = None
+    open_rows: int
+    """How many rows have no final result yet."""
+    passed = False
+    """Some row of it has been scored without a fault."""
+    losses = 0
+    """How many workers its rows have cost."""
+
     _order: list[int] | None = None  # position -> row, unless they are the same
-    _edges: list[int] | None = None  # where slices may end, unless anywhere
-    _budget = _NARROWING_BUDGET
-    _retried: frozenset[int] = frozenset()
+    _edges: list[int] | None = None  # where units end, unless each row is one
 
     def __init__(self, description: Description, reads: Mapping[str, Column], batch: Batch) -> None:
-        self._description = description
+        self._adds = description.adds or ()
         self.columns, self._rows = column_types.select(batch, reads, description.reads_all)
         self._parts: list[tuple[int, Scores]] = []
-        self._faults: list[Fault] = []
-
-        nulls: dict[int, str] = {}
-        for name, column in reads.items():
-            if name in self.columns:
-                self.columns[name], rows = column_types.convert(name, column, self.columns[name])
-                if rows:
-                    nulls = dict.fromkeys(rows, name) | nulls
+        self._faults: dict[int, Fault] = {}  # by row of the batch
+        self._convert(reads, description.accepts_blank)
         # Converted, since rows that look alike to the plugin must stay together.
         group_keys = None if description.group_by is None else self.columns.get(description.group_by)
-        count = self._arrange(nulls, group_keys) if nulls or group_keys else self._rows
-        if not description.splittable:
-            self._edges = [0, count]
-        self.pending = deque([range(count)] if count else ())
+        self.open_rows = self.size = self._arrange(group_keys) if self._faults or group_keys else self._rows
+        if description.group_by is None:
+            self.mergeable = description.per_row or description.independent
+            if not self.mergeable:
+                self._edges = [0, self.size]
 
-    def _arrange(self, nulls: dict[int, str], group_keys: list[Any] | None) -> int:
-        """Leave out the rows with nulls, and put each group's rows next to each other."""
-        self._faults = [Fault(row, "input", f"column {name!r} is null") for row, name in nulls.items()]
-        order = [row for row in range(self._rows) if row not in nulls]
+    def _convert(self, reads: Mapping[str, Column], accepts_blank: bool) -> None:
+        columns = self.columns
+        for name, column in reads.items():
+            if name in columns:
+                columns[name], nulls = column_types.convert(name, column, columns[name])
+                for row in nulls:
+                    self._faults.setdefault(row, Fault(row, "input", f"column {name!r} is null"))
+        # Many a reward would pay for matching nothing.
+        if GOLD in columns and not accepts_blank:
+            for row in column_types.blank_rows(columns[GOLD], reads[GOLD].kind if GOLD in reads else "any"):
+                self._faults.setdefault(row, Fault(row, "input", f"the gold answer, {GOLD!r}, is empty"))
+
+    def _arrange(self, group_keys: list[Any] | None) -> int:
+        """Leave out the rows that are faults already, and put each group's rows next to each other."""
+        order = [row for row in range(self._rows) if row not in self._faults]
         if group_keys:
             groups: dict[object, list[int]] = {}
             for row in order:
@@ -80,99 +95,65 @@ class Job:
             self.columns = {name: [values[row] for row in order] for name, values in self.columns.items()}
         return len(order)
 
-    def cancel(self) -> None:
-        """Ask the backend, from another thread, to give up soon."""
-        self.cancelled = True
-        if self.on_cancel:
-            self.on_cancel()
-
-    def take(self, most: int) -> range:
-        """The next slice: `most` rows at the most, unless that would cut what must stay whole."""
-        rows = self.pending.popleft()
-        if len(rows) <= most:
-            return rows
-        end = self._cut(rows, most)
-        if end < rows.stop:
-            self.pending.appendleft(range(end, rows.stop))
-        return range(rows.start, end)
-
-    def _cut(self, rows: range, most: int) -> int:
-        end = min(rows.start + most, rows.stop)
-        if (edges := self._edges) is None:
-            return end
-        return edges[max(bisect_right(edges, end) - 1, bisect_left(edges, rows.start) + 1)]
-
-    def split(self, rows: range, parts: int) -> bool:
-        """Put a slice back in about `parts` pieces. False if it must stay whole."""
-        most = -(-len(rows) // parts)
-        pieces = []
-        while rows:
-            end = self._cut(rows, most)
-            pieces.append(range(rows.start, end))
-            rows = range(end, rows.stop)
-        if len(pieces) > 1:
-            self.pending.extendleft(reversed(pieces))
-        return len(pieces) > 1
-
-    def put_back(self, rows: range) -> None:
-        if rows:
-            self.pending.append(rows)
-
-    def retry(self, rows: range) -> bool:
-        """Make a slice the next to go out, unless that has been done for it once."""
-        if fresh := rows.start not in self._retried:
-            self._retried |= {rows.start}
-            self.pending.appendleft(rows)
-        return fresh
-
-    def payload(self, rows: range) -> Any:
-        start, stop = rows.start, rows.stop
-        if stop - start == self._rows:
-            return {"rows": stop, "columns": self.columns}
-        return {"rows": stop - start, "columns": {name: col[start:stop] for name, col in self.columns.items()}}
-
-    def accept(self, rows: range, result: Any, kept: int | None = None) -> None:
-        """Check and keep a slice's result.
-
-        If the plugin was told to stop early, `kept` is how many rows were still left to it. It may
-        have scored more, which are dropped, or fewer, which are put back.
-        """
-        try:
-            scores = reply.decode(result, len(rows), fewer_allowed=kept is not None)
-        except PluginContract as breach:
-            raise self.placed(breach, rows) from None
-        if kept is not None:
-            self.put_back(rows[len(scores.rewards) : kept])
-            for values in (scores.rewards, *scores.columns.values()):
-                del values[kept:]
-        for fault in scores.faults:
-            if fault.row < len(scores.rewards):
-                self._faults.append(Fault(self.row(rows.start + fault.row), fault.kind, fault.message))
-        self._parts.append((rows.start, scores))
-
-    def fail(self, rows: range, kind: Any, message: str) -> bool:
-        """A slice gave no result. Narrow it down if that is allowed; else fault its rows and say True."""
-        if self._budget > 0 and self.split(rows, _PARTS):
-            self._budget -= _COST_OF_SPLIT.get(kind, 1)
-            return False
-        message = reply.tidy(message)
-        self._faults += [Fault(self.row(position), kind, message) for position in rows]
-        return True
-
     def row(self, position: int) -> int:
+        """The number that the caller's batch has for a position."""
         return position if self._order is None else self._order[position]
 
-    def placed(self, breach: PluginContract, rows: range) -> PluginContract:
-        """The breach, with its row numbered as the user's batch numbers it."""
-        offset = 0 if len(rows) == 1 else breach.row
-        breach.row = self.row(rows[offset]) if offset is not None and 0 <= offset < len(rows) else None
-        return breach
+    def unit_at(self, position: int) -> range:
+        if (edges := self._edges) is None:
+            return range(position, position + 1)
+        index = bisect_right(edges, position)
+        return range(edges[index - 1], edges[index])
+
+    def first_rows(self, rows: range, most: int) -> range:
+        """The start of `rows`: `most` of them at the most, unless that would cut a unit."""
+        if len(rows) <= most or (edges := self._edges) is None:
+            return rows[:most]
+        last_fitting = bisect_right(edges, rows.start + most) - 1
+        return range(rows.start, edges[max(last_fitting, bisect_left(edges, rows.start) + 1)])
+
+    def divide(self, rows: range, parts: int) -> list[range]:
+        """`rows` in about that many parts, of whole units."""
+        most = -(-len(rows) // parts)
+        found = []
+        while rows:
+            found.append(self.first_rows(rows, most))
+            rows = rows[len(found[-1]) :]
+        return found
+
+    def payload(self, rows: range) -> Any:
+        if len(rows) == self.size:
+            return {"rows": self.size, "columns": self.columns}
+        columns = {name: values[rows.start : rows.stop] for name, values in self.columns.items()}
+        return {"rows": len(rows), "columns": columns}
+
+    def decode(self, result: Any, rows: int, fewer_allowed: bool) -> Scores:
+        return reply.decode(result, rows, fewer_allowed)
+
+    def accept(self, start: int, scores: Scores) -> None:
+        """Keep the results of the rows from `start` on, in place of any that they had."""
+        if self._faults:
+            for position in range(start, start + len(scores.rewards)):
+                self._faults.pop(self.row(position), None)
+        for fault in scores.faults:
+            row = self.row(start + fault.row)
+            self._faults[row] = Fault(row, fault.kind, fault.message)
+        self._parts.append((start, scores))
+        self.open_rows -= len(scores.rewards)
+        if len(scores.faults) < len(scores.rewards):
+            self.passed = True
+
+    def fault(self, rows: range, kind: Any, message: str) -> None:
+        message = tidy(message)
+        for row in map(self.row, rows):
+            self._faults[row] = Fault(row, kind, message)
+        self.open_rows -= len(rows)
 
     def unsendable(self, error: wire.Unsendable) -> SchemaMismatch:
         if not (found := column_types.first_unsendable(self.columns)):
             return SchemaMismatch(f"the batch cannot be sent to a plugin: {error}")
         name, position, reason = found
-        return SchemaMismatch(f"column {name!r}, row {self.row(position)} cannot be sent to a plugin: {reason}")
+        return SchemaMismatch(f"cannot be sent to a plugin: {reason}", column=name, row=self.row(position))
 
     def scores(self) -> Scores:
         """Everything joined, in input order."""
@@ -187,15 +168,14 @@ class Job:
                     if name not in scores.columns:
                         scores.columns[name] = [None] * rows
                     self._place(scores.columns[name], start, values)
-        if self._description.adds is not None:
-            for name in self._description.adds:
-                if name not in scores.columns:
-                    scores.columns[name] = [None] * rows
+        for name in self._adds:
+            if name not in scores.columns:
+                scores.columns[name] = [None] * rows
         if self._faults:
-            scores.faults = sorted(self._faults, key=lambda fault: fault.row)
+            scores.faults = [self._faults[row] for row in sorted(self._faults)]
             for values in scores.columns.values():
-                for fault in scores.faults:
-                    values[fault.row] = None
+                for row in self._faults:
+                    values[row] = None
         return scores
 
     def _place(self, column: list[Any], start: int, values: list[Any]) -> None:
@@ -204,3 +184,21 @@ class Job:
         else:
             for row, value in zip(self._order[start : start + len(values)], values, strict=True):
                 column[row] = value
+
+
+class RoundTrip(Job):
+    """`host.call`, as a job of one row whose only column holds the result. No backend needs a second path."""
+
+    def __init__(self, method: str, payload: Any) -> None:
+        super().__init__(Description(name=method), {}, {"": [None]})
+        self.method = method
+        self._payload = payload
+
+    def payload(self, rows: range) -> Any:
+        return self._payload
+
+    def decode(self, result: Any, rows: int, fewer_allowed: bool) -> Scores:
+        return Scores([None], {"result": [result]})
+
+    def unsendable(self, error: wire.Unsendable) -> SchemaMismatch:
+        return SchemaMismatch(f"the payload cannot be sent: {error}")

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, StrictBool, ValidationError
 
 from .errors import ConfigError, show, suggest
 from .scores import FaultKind
@@ -16,6 +16,10 @@ OnFault = Action | dict[FaultKind, Action]
 
 ROW_TIMEOUT = 30.0
 BATCH_TIMEOUT = 300.0
+
+DESCRIPTIVE = ("independent", "group_by", "accepts_blank")
+"""The settings that say of a plugin what it could have said itself."""
+_FOR_THE_HOST = {"backend", "command", "config", "on_fault", "max_fault_share", *DESCRIPTIVE}
 
 
 def _action(value: object) -> object:
@@ -44,6 +48,7 @@ def _size(value: object) -> object:
 
 # TOML has no null, so `inf` also turns a deadline off.
 Seconds = Annotated[Annotated[float, Field(gt=0)] | None, BeforeValidator(lambda v: None if v == math.inf else v)]
+Concurrency = Annotated[int, Field(ge=1, le=65536)]
 Size = Annotated[int, BeforeValidator(_size)]
 Words = Annotated[list[str], Field(strict=False)]
 
@@ -58,13 +63,17 @@ class LoadOptions(BaseModel):
     config: dict[str, Any] = Field(default={}, strict=False)
     on_fault: Annotated[OnFault, PlainValidator(_on_fault)] = "raise"
     workers: Annotated[int, Field(ge=1, le=1024)] | None = None
-    concurrency: int = Field(default=64, ge=1, le=65536)
+    concurrency: Concurrency = 64
     timeout: Seconds = ROW_TIMEOUT
     start_timeout: Seconds = 120.0
     memory_limit: Annotated[Size, Field(ge=2**24)] | None = None
     max_frame: Annotated[Size, Field(ge=2**16, lt=2**32)] = MAX_FRAME
-    env: dict[str, str] = Field(default={}, strict=False)
+    env: dict[str, str | StrictBool | None] = Field(default={}, strict=False)
     cflags: Words = []
+    max_fault_share: float = Field(default=0.5, ge=0, le=1)
+    independent: bool | None = None
+    group_by: Annotated[str, Field(min_length=1)] | None = None
+    accepts_blank: bool | None = None
 
     @classmethod
     def parse(cls, settings: Mapping[str, Any]) -> Self:
@@ -77,7 +86,7 @@ class LoadOptions(BaseModel):
     def written(self) -> set[str]:
         """The settings that the user wrote, and that ask something of a backend."""
         asked = {name for name in self.model_fields_set if getattr(self, name) not in (None, [], {})}
-        return asked - {"backend", "command", "config", "on_fault"}
+        return asked - _FOR_THE_HOST
 
     def action(self, kind: FaultKind) -> Action:
         """What `on_fault` makes of a fault of this kind."""

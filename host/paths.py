@@ -3,6 +3,11 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from .values import is_missing, is_null
+
+Source = str | tuple[str, ...]
+"""A path, or several, which stand for the first that is not null."""
+
 ABSENT: Any = object()
 """What a row holds where it lacks a key. That is not the same as holding a null."""
 
@@ -41,7 +46,23 @@ def follow(values: list[Any], keys: Sequence[str], absent: object = None) -> lis
 def _child(value: Any, key: str, absent: object) -> Any:
     if isinstance(value, dict | Mapping):  # dict first: asking the ABC is slow
         return value.get(key, absent)
-    if value is None:
+    if is_null(value):
         return None
     is_list = isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0
     return value[int(key)] if is_list and key.isdecimal() and int(key) < len(value) else absent
+
+
+def alternatives(source: Source) -> tuple[str, ...]:
+    return (source,) if isinstance(source, str) else source
+
+
+def spelled(source: Source) -> str:
+    return " or ".join(map(repr, alternatives(source)))
+
+
+def first_present(columns: Sequence[list[Any]]) -> list[Any]:
+    """For each row, its value in the first of the columns that has one."""
+    first, *others = columns
+    for other in others:
+        first = [theirs if own is ABSENT or is_missing(own) else own for own, theirs in zip(first, other, strict=True)]
+    return first

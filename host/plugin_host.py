@@ -5,9 +5,11 @@ from contextlib import ExitStack
 from typing import Any, Self
 
 from .errors import ConfigError, HandleClosed, show
+from .functions import Function
 from .handle import Handle
 from .meta import Distribution
 from .options import LoadOptions
+from .reference import Plugin, normalized
 from .scores import Batch, Scores
 
 
@@ -26,26 +28,20 @@ class PluginHost:
 
     def load(
         self,
-        plugin: str | os.PathLike[str] | None = None,
+        plugin: Plugin | Function | None = None,
         *,
         distribution: Distribution | str | dict[str, str] = "local",
         **settings: Any,
     ) -> Handle:
         """Start a plugin and check it. `settings` are the fields of `LoadOptions`.
 
-        `plugin` is a `.py` or `.c` file, a shared library, `pkg.module`, `pkg.module:name` or
+        `plugin` is a function, a `.py` or `.c` file, a shared library, `pkg.module`, `pkg.module:name` or
         `builtin:NAME`. For a program that speaks the protocol, give `command=[...]` instead.
         """
-        if not isinstance(plugin, str | os.PathLike | None):
-            raise ConfigError(f"name the plugin's file, as in 'my_reward.py:score', in place of {show(plugin)}")
         if isinstance(command := settings.get("command"), list | tuple):
             settings["command"] = [os.fspath(w) if isinstance(w, os.PathLike) else w for w in command]
         if not self._closed:
-            handle = Handle(
-                None if plugin is None else os.fspath(plugin),
-                LoadOptions.parse(settings),
-                Distribution.parse(distribution),
-            )
+            handle = Handle(normalized(plugin), LoadOptions.parse(settings), Distribution.parse(distribution))
             self._handles[handle] = None
             if not self._closed:
                 return handle
@@ -69,12 +65,12 @@ class PluginHost:
 
         If the new code does not load, this raises, and the old code keeps serving.
         """
-        _checked(handle)._reload()
+        _checked(handle).reload()
 
     def unload(self, handle: Handle) -> None:
         """Shut the plugin down. Doing so twice is harmless."""
         self._handles.pop(handle, None)
-        _checked(handle)._close()
+        _checked(handle).close()
 
     def close(self) -> None:
         """Unload every plugin."""

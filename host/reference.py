@@ -2,21 +2,24 @@
 
 import os
 import re
+from collections.abc import Callable
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 from importlib.resources import files
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from .errors import ConfigError, LoadError, suggest
+from .errors import ConfigError, LoadError, show, suggest
+from .functions import Function
 
 Language = Literal["python", "c", "command"]
+Plugin = str | os.PathLike[str] | Callable[..., Any]
 
 _FILE = re.compile(r"(?P<path>.+\.(?:py|c|dylib|so(?:\.\d+)*))(?::(?P<attribute>[\w.]+))?", re.DOTALL)
 _MODULE = re.compile(r"(?P<module>\w+(?:\.\w+)*)(?::(?P<attribute>[\w.]+))?")
 
 
 class Reference(NamedTuple):
-    """A file (`path`), an importable Python `module`, or a command."""
+    """A file (`path`), an importable Python `module`, a `function`, or a command."""
 
     name: str
     """What to call the plugin until it has described itself."""
@@ -25,6 +28,9 @@ class Reference(NamedTuple):
     module: str | None = None
     attribute: str | None = None
     bundled: bool = False
+    function: Function | None = None
+    track_reads: bool = False
+    """Find out which other files it reads while it loads. That needs an audit hook, which cannot be removed."""
 
 
 @cache
@@ -51,8 +57,21 @@ def is_file(plugin: str) -> bool:
     return not plugin.startswith("builtin:") and _FILE.fullmatch(plugin) is not None
 
 
-def resolve(plugin: str, backend: str | None = None) -> Reference:
+def normalized(plugin: Plugin | Function | None) -> str | Function | None:
+    """A plugin as the user gave it, in the form that `choose` takes."""
+    if isinstance(plugin, os.PathLike):
+        return os.fspath(plugin)
+    if plugin is None or isinstance(plugin, str | Function):
+        return plugin
+    if not callable(plugin):
+        raise ConfigError(f"give a function, or name the plugin's file as in 'my_reward.py', not {show(plugin)}")
+    return Function.of(plugin)
+
+
+def resolve(plugin: str | Function, backend: str | None = None) -> Reference:
     """Runs no plugin code. `backend` chooses where a bundled reward is written in both languages."""
+    if isinstance(plugin, Function):
+        return Reference(plugin.name, "python", attribute="target", function=plugin)
     if plugin.startswith("builtin:"):
         return _builtin(plugin.removeprefix("builtin:"), backend)
     if plugin.endswith(".toml"):
@@ -90,7 +109,7 @@ _IN_PROCESS_C = frozenset({"workers", "cflags"})
 
 
 def choose(
-    plugin: str | None, command: list[str] | None, backend: str | None, settings: set[str]
+    plugin: str | Function | None, command: list[str] | None, backend: str | None, settings: set[str]
 ) -> tuple[Reference, str]:
     """The plugin and the name of its backend, given the `settings` that the user wrote."""
     if command and plugin is None:

@@ -6,7 +6,7 @@ from typing import Any, get_args
 from pydantic_core import SchemaValidator, ValidationError
 from pydantic_core import core_schema as core
 
-from .errors import PluginContract, printable, show
+from .errors import PluginContract, show, tidy
 from .scores import Fault, FaultKind, Scores
 
 _floats = SchemaValidator(
@@ -14,8 +14,6 @@ _floats = SchemaValidator(
         core.nullable_schema(core.float_schema(strict=True, allow_inf_nan=False)), strict=True, fail_fast=True
     )
 ).validate_python
-
-_LONGEST_MESSAGE = 8000
 
 
 def decode(result: Any, rows: int, fewer_allowed: bool = False) -> Scores:
@@ -73,9 +71,8 @@ def _faults(faults: Any, rows: int) -> list[Fault]:
     return list(by_row.values())
 
 
-def tidy(message: str) -> str:
-    """A fault's message, short enough to keep and safe to print. It may quote a model's output."""
-    if len(message) > _LONGEST_MESSAGE:
-        half = _LONGEST_MESSAGE // 2
-        message = f"{message[:half]} [...] {message[-half:]}"
-    return printable(message.rstrip())
+def gaps(result: dict[str, Any]) -> dict[str, set[int]]:
+    """For each added column that some rows did not add, those rows. A result need not say."""
+    found = result.get("gaps")
+    lists = found.items() if isinstance(found, dict) else ()
+    return {name: {row for row in rows if type(row) is int} for name, rows in lists if isinstance(rows, list)}

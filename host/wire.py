@@ -9,7 +9,20 @@ from typing import Any
 
 import msgpack
 
-from .errors import CallFailed, ConfigError, LoadError, PluginContract, RewardHostError, show
+from .errors import (
+    CallFailed,
+    ConfigError,
+    Fatal,
+    HandleClosed,
+    LoadError,
+    PluginBroken,
+    PluginContract,
+    RewardHostError,
+    SchemaMismatch,
+    copied,
+    show,
+)
+from .values import is_null, plain
 
 PROTOCOL = 1
 MAX_FRAME = 256 << 20
@@ -18,24 +31,38 @@ _BIG_INTEGER = 1  # the extension type of an integer that 64 bits cannot hold
 _KEPT_BUFFER = 16 << 20
 _MAP_MARKERS = frozenset([*range(0x80, 0x90), 0xDE, 0xDF])
 
+# A class stands before its bases.
+_FATAL_KINDS: dict[str, type[Fatal]] = {
+    "contract": PluginContract,
+    "load": LoadError,
+    "config": ConfigError,
+    "schema": SchemaMismatch,
+    "broken": PluginBroken,
+    "closed": HandleClosed,
+    "fatal": Fatal,
+}
+_ERROR_FIELDS = {"row": int, "column": str, "expected": str, "came": str}
+
 
 class Unsendable(RewardHostError):
     """A value has no form in msgpack."""
 
 
-class FrameTooLong(PluginContract):
-    """A frame announced a length past the limit."""
+def too_long(size: int, limit: int) -> PluginContract:
+    return PluginContract(f"a frame of at most {limit} bytes (max_frame)", f"a length of {size}")
 
 
-def _plain(value: Any) -> Any:
+def _packable(value: Any) -> Any:
     """The form of a value that stock msgpack refuses."""
     if isinstance(value, int):
         return msgpack.ExtType(_BIG_INTEGER, value.to_bytes(value.bit_length() // 8 + 1, signed=True))
     if hasattr(value, "tolist"):  # NumPy's and PyTorch's scalars and arrays
-        plain = value.tolist()
-        if type(plain) is type(value):  # a long double
-            return float(plain)
-        return _plain(plain) if isinstance(plain, int) and not -(2**63) <= plain < 2**64 else plain
+        form = value.tolist() if getattr(value, "ndim", 1) else plain(value)
+        if type(form) is type(value):  # a long double
+            return float(form)
+        return _packable(form) if isinstance(form, int) and not -(2**63) <= form < 2**64 else form
+    if is_null(value):
+        return None
     if isinstance(value, Mapping):
         return dict(value)
     if isinstance(value, set | frozenset):
@@ -51,7 +78,7 @@ class Encoder:
     """Packs into one reused buffer. Not for two threads at once."""
 
     def __init__(self) -> None:
-        self._packer = msgpack.Packer(default=_plain, autoreset=False)
+        self._packer = msgpack.Packer(default=_packable, autoreset=False)
 
     def encode(self, value: object) -> memoryview:
         """A view of the packed value. Release it before the next call."""
@@ -61,17 +88,17 @@ class Encoder:
             packer.pack(value)
         except (ValueError, TypeError, BufferError):
             # Lone surrogates need a slower packer. BufferError: an interrupt left the last view alive.
-            self._packer = msgpack.Packer(default=_plain, autoreset=False)
+            self._packer = msgpack.Packer(default=_packable, autoreset=False)
             return memoryview(pack(value))
         view: memoryview = packer.getbuffer()
         if len(view) > _KEPT_BUFFER:
-            self._packer = msgpack.Packer(default=_plain, autoreset=False)
+            self._packer = msgpack.Packer(default=_packable, autoreset=False)
         return view
 
 
 def pack(value: object) -> bytes:
     try:
-        packed: bytes = msgpack.packb(value, default=_plain, unicode_errors="surrogatepass")
+        packed: bytes = msgpack.packb(value, default=_packable, unicode_errors="surrogatepass")
     except (ValueError, TypeError) as error:
         raise Unsendable(str(error)) from None
     return packed
@@ -156,17 +183,21 @@ class FrameReader:
         if text := re.match(rb"[ -~\s\x1b]{4,}", head):
             raise PluginContract("a frame", f"the text {text[0].decode()!r}. Print to stderr: stdout is for frames")
         if size > self._limit:
-            raise FrameTooLong(f"a frame of at most {self._limit} bytes (max_frame)", f"a length of {size}")
+            raise too_long(size, self._limit)
         raise PluginContract("a frame that holds a msgpack map", f"the bytes {head[:40]!r}")
 
 
 def error_of(error: RewardHostError) -> dict[str, Any]:
-    """An error as a reply carries it. `result_of` raises it again."""
-    if isinstance(error, PluginContract):
-        return {"kind": "contract", "expected": error.expected, "message": error.came, "row": error.row}
+    """An error as a reply carries it. `result_of` raises it again, as the nearest of our own classes."""
     if isinstance(error, CallFailed):
         return {"kind": error.kind, "message": error.message}
-    return {"kind": "load" if isinstance(error, LoadError) else "config", "message": str(error)}
+    kind = next(kind for kind, base in _FATAL_KINDS.items() if isinstance(error, base))
+    if isinstance(error, PluginContract):
+        return {"kind": kind, "message": error.came, "expected": error.expected, "row": error.row}
+    if type(error) is not _FATAL_KINDS[kind]:  # a plugin's own class may word itself in any way
+        error = _FATAL_KINDS[kind](str(copied(error).at(row=None)), row=error.row)
+    fields = {name: value for name, value in vars(error).items() if name in _ERROR_FIELDS}
+    return {"kind": kind, "message": Exception.__str__(error), **fields}
 
 
 def result_of(reply: dict[Any, Any]) -> Any:
@@ -176,13 +207,14 @@ def result_of(reply: dict[Any, Any]) -> Any:
         if "result" in reply:
             return reply["result"]
     elif reply.get("result") is None and isinstance(error, dict) and isinstance(error.get("message"), str):
-        kind, message, row = error.get("kind", "raised"), error["message"], error.get("row")
-        if kind == "contract":
-            raise PluginContract(str(error.get("expected")), message, row if type(row) is int else None)
-        if kind in ("load", "config"):
-            raise (LoadError if kind == "load" else ConfigError)(message)
-        if kind in ("raised", "timeout", "input"):
+        kind, message = str(error.get("kind", "raised")), error["message"]
+        fields = {name: error[name] for name, wanted in _ERROR_FIELDS.items() if type(error.get(name)) is wanted}
+        if kind in ("raised", "timeout", "input", "crashed"):
             raise CallFailed(kind, message)
+        if kind == "contract":
+            raise PluginContract(str(error.get("expected")), message, fields.get("row"))
+        if kind in _FATAL_KINDS:
+            raise _FATAL_KINDS[kind](message, **fields)
     raise PluginContract("a reply with either a result or an error that has a message", show(reply))
 
 

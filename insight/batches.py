@@ -1,6 +1,5 @@
 """A data file as the batches that a pipeline can take, and the pipeline's results in the file's terms."""
 
-import re
 import shlex
 import sys
 from collections.abc import Hashable, Iterator, Sequence
@@ -10,7 +9,7 @@ from typing import Any
 from rewardhost.data.columns import PARSED_KINDS, Columns, structured
 from rewardhost.data.readers import DataFile
 from rewardhost.data.rows import DataError, Rows
-from rewardhost.host.errors import PluginContract, PluginFault, SchemaMismatch, show, suggest
+from rewardhost.host.errors import Fatal, PluginFault, SchemaMismatch, show, suggest
 from rewardhost.host.schema import TEXT_KINDS
 from rewardhost.host.scores import Scores
 from rewardhost.pipeline import CompiledStep, MissingColumn, Pipeline
@@ -22,9 +21,9 @@ _USUAL = ("prompt", "completion", "answer")
 Batch = dict[str, list[Any]]
 
 
-def _source(step: CompiledStep, name: str) -> str | None:
+def _paths(step: CompiledStep, name: str) -> Sequence[str]:
     """Where a step gets one of the usual columns, if it does."""
-    return step.reads[name].source if name in step.reads else name if step.reads_all else None
+    return step.reads[name].paths if name in step.reads else [name] if step.reads_all else []
 
 
 class Batches:
@@ -34,7 +33,6 @@ class Batches:
         self.file = file
         self.columns = Columns(file)
         self._pipeline = pipeline
-        pipeline.fault_blank_answers = True  # in a file, that is how a missing value looks
         self._along = along
         self._rows_read = 0
         self._wanted = [*pipeline.inputs, *(_USUAL if pipeline.reads_all else ())]
@@ -46,18 +44,22 @@ class Batches:
             self._size, self._bytes = size or sys.maxsize, sys.maxsize
 
         kinds: dict[str, set[str]] = {}
-        for read in (read for step in steps for read in step.reads.values()):
-            kinds.setdefault(read.source, set()).add(read.type.kind)
+        reads = [read for step in steps for read in step.reads.values()]
+        for read in reads:
+            for path in read.paths:
+                kinds.setdefault(path, set()).add(read.type.kind)
         text_only = file.format in ("csv", "tsv")
         self._parsed = {name: min(read) for name, read in kinds.items() if text_only and read <= PARSED_KINDS}
         # A plugin that asks for a list of texts gets it whole.
         self._completions: dict[str, tuple[type, ...]] = {
             source: (list,) if kinds.get(source, set()) & {"list", "texts"} else (list, str, type(None))
             for step in steps
-            if (source := _source(step, "completion"))
+            for source in _paths(step, "completion")
         }
         # In a table, an empty cell is all that a null can be.
-        self._nullable = {step.unless for step in steps if text_only} - {*self._completions, *self._parsed}
+        tested = {step.unless for step in steps} - self._completions.keys()
+        tested |= {path for read in reads for path in read.paths[:-1]}
+        self._nullable = tested - self._parsed.keys() if text_only else set()
         self._structured = {
             name: "texts" in read for name, read in kinds.items() if text_only and read <= {*TEXT_KINDS}
         }
@@ -149,26 +151,20 @@ class Batches:
         try:
             yield
         except MissingColumn as missing:
-            raise self._missing(rows, missing.column) from None
-        except PluginContract as breach:
-            if breach.row is None:
-                raise
-            place, breach.row = rows.places[breach.row], None
-            raise file.error(place, str(breach)) from None
+            raise self._missing(rows, missing) from None
         except SchemaMismatch as mismatch:
-            told = re.sub(
-                r"\brow (\d+)(?= holds| cannot)",
-                lambda found: f"{file.unit} {rows.places[min(int(found[1]), len(rows) - 1)]}",
-                str(mismatch),
-            )
-            raise DataError(f"{file.name}: {told}") from None
+            places = [f"{file.unit} {place}" for place in rows.places]
+            raise DataError(mismatch.render(places), file=file.name) from None
+        except Fatal as error:
+            if error.row is None:
+                raise
+            place, error.row = rows.places[error.row], None
+            raise file.error(place, str(error)) from None
 
-    def _missing(self, rows: Rows, name: str) -> DataError:
-        steps = self._pipeline.steps
-        readers = [step for step in steps if name in step.reads]
-        # Of several steps that read this name, the one to blame is one whose source has no value.
-        readers.sort(key=lambda step: any(self.columns.find(rows, step.reads[name].source) or ()))
-        source = readers[0].reads[name].source if readers else name
+    def _missing(self, rows: Rows, missing: MissingColumn) -> DataError:
+        steps, name = self._pipeline.steps, missing.column or ""
+        readers = [step for step in steps if step.name == missing.step and name in step.reads]
+        source = readers[0].reads[name].paths[0] if readers else name
         mapping = shlex.quote(f"{name}={_guess(name, self.columns.listed(rows))}")
         reader = f"step {readers[0].name!r}" if readers else "a step's gate"
         advice = f"Name the right one with --column {mapping}"

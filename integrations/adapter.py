@@ -12,7 +12,7 @@ from typing import Any, ClassVar, get_args
 
 from rewardhost.host import forks, wire
 from rewardhost.host.errors import ConfigError
-from rewardhost.host.paths import head
+from rewardhost.host.paths import alternatives, first_present, head
 from rewardhost.host.schema import TEXT_KINDS
 from rewardhost.host.scores import Fault, FaultKind, Scores
 from rewardhost.pipeline import Pipeline
@@ -36,9 +36,8 @@ class Loaded:
             raise
         self.grouped = [step.name for step in pipeline.steps if step.group_by]
         # A column that is read as text loses its live objects in the conversion.
-        whole = (
-            read.source for step in pipeline.steps for read in step.reads.values() if read.type.kind not in TEXT_KINDS
-        )
+        reads = [read for step in pipeline.steps for read in step.reads.values()]
+        whole = (path for read in reads if read.type.kind not in TEXT_KINDS for path in read.paths)
         self._mixed = _MIXED if self.reads_all else {head(source) for source in whole} & _MIXED
         self.step_keys = {f"reward/{step.name}": step.name for step in pipeline.steps}
 
@@ -56,7 +55,7 @@ class Loaded:
                     batch[name] = _plain(values)
                 except wire.Unsendable:
                     del batch[name]
-                    _say_left_out(name)
+                    say_left_out(name)
         return batch
 
     def refuse_groups(self, why: str) -> None:
@@ -78,7 +77,10 @@ class Loaded:
 
     def exports(self, scores: Scores) -> dict[str, list[Any]]:
         absent = [None] * len(scores.rewards)  # a column that a plugin adds only to some rows
-        return {key: scores.columns.get(source, absent) for key, source in self.pipeline.export.items()}
+        return {
+            key: first_present([scores.columns.get(path, absent) for path in alternatives(source)])
+            for key, source in self.pipeline.export.items()
+        }
 
 
 def fault_counts(faults: Iterable[Fault]) -> dict[str, float]:
@@ -90,7 +92,7 @@ def fault_counts(faults: Iterable[Fault]) -> dict[str, float]:
 
 
 @lru_cache
-def _say_left_out(name: str) -> None:
+def say_left_out(name: str) -> None:
     logging.getLogger("rewardhost.integrations").warning("%r is not plain data, so plugins do not get it", name)
 
 
@@ -108,7 +110,7 @@ def _plain(value: Any) -> Any:
             try:
                 kept[key] = _plain(item)
             except wire.Unsendable:
-                _say_left_out(str(key))
+                say_left_out(str(key))
         return kept
     return value
 

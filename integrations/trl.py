@@ -7,7 +7,7 @@ from typing import Any
 
 from rewardhost.host.scores import Scores
 
-from .adapter import Adapter, Loaded, fault_counts
+from .adapter import Adapter, Loaded, fault_counts, say_left_out
 
 __all__ = ["RewardFunc", "reward_func"]
 
@@ -41,6 +41,8 @@ class RewardFunc(Adapter):
         if loaded.grouped and getattr(getattr(trainer, "accelerator", None), "num_processes", None) != 1:
             loaded.refuse_groups("only a GRPOTrainer in a single process is sure to hand over whole groups")
 
+        if environments is not None and loaded.reads_all:
+            say_left_out("environments")
         data |= {"prompt": prompts, "completion": completions, "completion_ids": completion_ids}
         if trainer_state is not None and loaded.reads("trainer_state"):
             snapshot = {name: getattr(trainer_state, name) for name in _STATE if hasattr(trainer_state, name)}

@@ -7,17 +7,18 @@ reward.custom_reward_function.name=compute_score
 
 import asyncio
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from rewardhost.host.errors import ConfigError
+from rewardhost.host.paths import alternatives
 from rewardhost.host.scores import Scores
 
 from .adapter import Adapter, Loaded, fault_counts
-from .gather import Gatherer, Row, may_gather
 
 __all__ = ["acompute_score", "compute_score"]
 
+Row = dict[str, Any]
 Config = str | os.PathLike[str] | None
 
 # verl gives a function and the name of a file, so what is loaded has to be kept here.
@@ -67,7 +68,11 @@ class _Scorer:
         if "score" in loaded.pipeline.export:
             raise ConfigError(f"{loaded.path}: 'export' cannot set 'score', which is the total; choose another key")
         self._loaded = loaded
-        self._gatherer = Gatherer(self._score) if may_gather(loaded.pipeline) else None
+        # verl takes `acc` for a number, so a key that is made of rewards alone gets `on_none` too.
+        steps = set(loaded.step_keys.values())
+        self._numbers = [
+            key for key, source in loaded.pipeline.export.items() if steps.issuperset(alternatives(source))
+        ]
 
     def row(self, source: Any, text: Any, truth: Any, info: Mapping[str, Any] | None, more: Row) -> Row:
         row = {**more, "completion": text, "answer": truth, "data_source": source, "extra_info": info}
@@ -79,28 +84,19 @@ class _Scorer:
         return row
 
     def score(self, row: Row) -> Row:
-        return self._gatherer(row) if self._gatherer else self._score([row])[0]
+        return self._result(self._loaded.pipeline.score(self._batch(row)))
 
     async def ascore(self, row: Row) -> Row:
-        return self._results(await self._loaded.pipeline.ascore(self._batch([row])))[0]
+        return self._result(await self._loaded.pipeline.ascore(self._batch(row)))
 
-    def _score(self, rows: Sequence[Row]) -> list[Row]:
-        return self._results(self._loaded.pipeline.score(self._batch(rows)))
+    def _batch(self, row: Row) -> dict[str, list[Any]]:
+        return self._loaded.batch({name: [value] for name, value in row.items()})
 
-    def _batch(self, rows: Sequence[Row]) -> dict[str, list[Any]]:
-        return self._loaded.batch({name: [row[name] for row in rows] for name in rows[0]})
-
-    def _results(self, scores: Scores) -> list[Row]:
-        loaded, clean = self._loaded, fault_counts(())
-        results = [{"score": reward, **clean} for reward in loaded.numbers(scores, "verl cannot mask a row")]
-        for row in {fault.row for fault in scores.faults}:
-            results[row] |= fault_counts(fault for fault in scores.faults if fault.row == row)
-        columns = {key: scores.columns[step] for key, step in loaded.step_keys.items()}
-        columns |= loaded.exports(scores)
-        for key, source in loaded.pipeline.export.items():
-            if f"reward/{source}" in loaded.step_keys:  # verl takes `acc` for a number
-                columns[key] = [loaded.pipeline.on_none if value is None else value for value in columns[key]]
-        for key, values in columns.items():
-            for result, value in zip(results, values, strict=True):
-                result[key] = value
-        return results
+    def _result(self, scores: Scores) -> Row:
+        loaded = self._loaded
+        result: Row = {"score": loaded.numbers(scores, "verl cannot mask a row")[0], **fault_counts(scores.faults)}
+        for key, step in loaded.step_keys.items():
+            result[key] = scores.columns[step][0]
+        for key, (value,) in loaded.exports(scores).items():
+            result[key] = loaded.pipeline.on_none if value is None and key in self._numbers else value
+        return result

@@ -109,7 +109,9 @@ class Journal:
             self._writer = run_files.WriterLock(self.path)
             with suppress(FileExistsError):  # SQLite gives its side files the same mode
                 os.close(os.open(self.path, os.O_CREAT | os.O_EXCL, 0o600))
-        uri = f"{self.path.as_uri()}?mode=rw"
+        # Even to read a write-ahead database, SQLite makes side files, unless it is told that none can change.
+        sealed = not write and run_files.is_sealed(self.path)
+        uri = f"{self.path.as_uri()}?{'immutable=1' if sealed else 'mode=rw'}"
         self._db = db = sqlite3.connect(uri, uri=True, timeout=60, isolation_level=None, check_same_thread=False)
         application, version, tables = db.execute(
             "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
@@ -144,8 +146,8 @@ class Journal:
         return self.header
 
     def begin(self, header: dict[str, Any]) -> None:
-        """Say what the run is. Only for one that has no effects yet."""
-        self.header = {**header, "started": time.time()}
+        """Say what the run is. Its effects, if it has any, must still hold under the new header."""
+        self.header = {"started": time.time(), **header}
         packed = wire.pack(self.header)
         self._execute("REPLACE INTO run VALUES (1, ?, ?)", _checksum((), packed), packed)
 

@@ -35,6 +35,12 @@ def files_of(path: Path) -> list[Path]:
     return [path.with_name(path.name + ending) for ending in ("-wal", "-shm", "-journal", "")]
 
 
+def is_sealed(path: Path) -> bool:
+    """Whether a run is all in its one file, and we could not write there."""
+    writable = os.access(path, os.W_OK) and os.access(path.parent, os.W_OK)
+    return not writable and not any(side.exists() for side in files_of(path)[:-1])
+
+
 def is_local(path: Path, mounts: Path = Path("/proc/self/mounts")) -> bool:
     """Whether a path is known to be on a disk of this machine."""
     real, kinds = path.resolve(), {}

@@ -1,17 +1,16 @@
 """Checks every edge between steps, before any row is scored, and reports all that is wrong at once."""
 
-import shlex
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from rewardhost.host.description import Description
-from rewardhost.host.errors import ConfigError, Fatal, PluginContract, suggest
-from rewardhost.host.paths import head, prefixes
+from rewardhost.host.errors import ConfigError, Fatal, suggest
+from rewardhost.host.paths import Source, alternatives, head, prefixes, split
 from rewardhost.host.reference import choose
 from rewardhost.host.schema import TEXT_KINDS, Column, Schema
 
 from .config import Settings, Step
-from .errors import CompileError, listed
+from .errors import CompileError
 from .plan import CompiledStep, Plan, Read
 from .secrecy import leaks
 
@@ -36,7 +35,7 @@ def _fits(have: Column, want: Column) -> bool:
 def compile_steps(
     steps: Sequence[Step],
     settings: Settings,
-    columns: Mapping[str, str],
+    columns: Mapping[str, Source],
     describe: Callable[[Step], Description],
     *,
     load_all: bool,
@@ -45,31 +44,30 @@ def compile_steps(
 ) -> Plan:
     """`describe` loads a step's plugin. Unless `load_all`, it is called only where the config does not say enough."""
     compiler = _Compiler(columns)
-    named = [*settings.export.values(), *(source for step in steps for source in _named_sources(step))]
+    exported = [path for source in settings.export.values() for path in alternatives(source)]
+    named = [*exported, *(source for step in steps for source in _named_sources(step))]
     for step in steps:
         outputs_matter = any(source.startswith(f"{step.meta.name}.") for source in named)
         declared = step.meta.input_schema is not None and (step.meta.output_schema is not None or not outputs_matter)
         compiler.add(step, describe if load_all or not (declared and step.named) else None)
     problems = [*compiler.problems, *compiler.edges(), *compiler.settings(settings)]
     if journaled:
-        problems += leaks(compiler.steps, [compiler.in_data(column) for column in settings.may_store])
+        problems += leaks(compiler.steps, [path for column in settings.may_store for path in compiler.in_data(column)])
     if len(problems) == len(compiler.failures) == 1:
-        failure = compiler.failures[0]
-        if not isinstance(failure, PluginContract):
-            failure.args = (listed(problems, where),)
-        raise failure
+        raise compiler.failures[0].at(file=where)
     if problems:
-        raise CompileError(problems, where)
+        raise CompileError(problems).at(file=where)
     return Plan(compiler.steps, compiler.unmapped)
 
 
 def _named_sources(step: Step) -> list[str]:
     gated = [step.when] if isinstance(step.when, str) else list(step.when or ())
-    return [*step.columns.values(), *(step.meta.input_schema or ()), *gated, step.unless or ""]
+    mapped = [path for source in step.columns.values() for path in alternatives(source)]
+    return [*mapped, *(step.meta.input_schema or ()), *gated, step.unless or ""]
 
 
 class _Compiler:
-    def __init__(self, columns: Mapping[str, str]) -> None:
+    def __init__(self, columns: Mapping[str, Source]) -> None:
         self.steps: list[CompiledStep] = []
         self.problems: list[str] = []
         self.failures: list[Fatal] = []
@@ -77,11 +75,19 @@ class _Compiler:
         self._columns = columns
         self._known: set[str] = set()  # the names that `columns` could map
 
-    def in_data(self, name: str) -> str:
-        """The data's name for a column."""
+    def in_data(self, name: str) -> list[str]:
+        """The data's names for a column."""
         self._known.update(prefixes(name))
-        found = next((prefix for prefix in prefixes(name) if prefix in self._columns), None)
-        return name if found is None else self._columns[found] + name.removeprefix(found)
+        if (found := split(name, self._columns.__contains__)) is None:
+            return [name]
+        column, keys = found
+        return [".".join([path, *keys]) for path in alternatives(self._columns[column])]
+
+    def _gate_in_data(self, step: Step, name: str) -> str:
+        first, *others = self.in_data(name)
+        if others:
+            self.problems.append(f"step {step.meta.name!r} is gated by {name!r}, which cannot be a list of columns")
+        return first
 
     def add(self, step: Step, describe: Callable[[Step], Description] | None) -> None:
         meta, options = step.meta, step.options
@@ -92,22 +98,26 @@ class _Compiler:
             backend = choose(step.plugin, options.command, options.backend, options.written)[1]
             description = describe(step) if describe else None
         except Fatal as failure:
-            self.failures.append(failure)
-            self.problems.append(f"step {meta.name!r}: {failure}" if step.named else str(failure))
+            self.failures.append(failure.at(step=meta.name if step.named else None))
+            self.problems.append(str(failure))
 
         when = step.when
-        if when is not None:
-            when = self.in_data(when) if isinstance(when, str) else {self.in_data(k): v for k, v in when.items()}
+        if isinstance(when, str):
+            when = self._gate_in_data(step, when)
+        elif when is not None:
+            when = {self._gate_in_data(step, name): patterns for name, patterns in when.items()}
+        reads, dispensable = self._reads(step, description)
         compiled = CompiledStep(
             meta=meta,
-            plugin=step.plugin or shlex.join(options.command or ()),
+            plugin=step.label,
             backend=backend,
             options=options,
             weight=step.weight,
-            reads=self._reads(step, description),
+            reads=reads,
+            dispensable=dispensable,
             adds=self._adds(step, description),
             when=when,
-            unless=step.unless and self.in_data(step.unless),
+            unless=step.unless and self._gate_in_data(step, step.unless),
             description=description,
         )
         if not step.named:
@@ -117,7 +127,7 @@ class _Compiler:
             compiled = replace(compiled, meta=meta.model_copy(update={"name": name}))
         self.steps.append(compiled)
 
-    def _reads(self, step: Step, description: Description | None) -> dict[str, Read]:
+    def _reads(self, step: Step, description: Description | None) -> tuple[dict[str, Read], frozenset[str]]:
         who = f"step {step.meta.name!r}"
         types = dict(description.reads) if description else {}
         if description and (key := description.group_by) is not None:
@@ -128,7 +138,9 @@ class _Compiler:
                 self.problems.append(f"{who} declares {name!r} as {declared}, but its plugin reads it as {wanted}")
             types[name] = declared._replace(optional=declared.optional and wanted.optional)
         if description and description.reads_all:
-            types |= {name: _ANY for name in (*step.columns, *self._columns) if name not in types}
+            types |= {
+                name: _ANY._replace(optional=True) for name in (*step.columns, *self._columns) if name not in types
+            }
         for name in step.columns:
             if name not in types and description:
                 self.problems.append(
@@ -140,13 +152,13 @@ class _Compiler:
         self._known.update(types)
         earlier = {other.name for other in self.steps}
         for name, column in types.items():
-            source = self.in_data(step.columns.get(name, name))
-            if name in step.columns or source != name:
+            paths = [path for own in alternatives(step.columns.get(name, name)) for path in self.in_data(own)]
+            if name in step.columns or paths != [name]:
                 column = column._replace(optional=False)  # or a misspelled source would pass as absent
-            elif source in earlier:
-                self.unmapped[source] = step.meta.name
-            reads[name] = Read(source, column)
-        return reads
+            elif name in earlier:
+                self.unmapped[name] = step.meta.name
+            reads[name] = Read(paths[0] if len(paths) == 1 else tuple(paths), column)
+        return reads, frozenset(name for name, column in types.items() if column.optional)
 
     def _adds(self, step: Step, description: Description | None) -> Schema | None:
         described = description.adds if description else None
@@ -173,7 +185,7 @@ class _Compiler:
                 yield f"steps {numbers} are both named {name!r}; a step's name is a column, so it cannot be repeated"
             if name in _RESERVED or "." in name or not name.isprintable():
                 yield f"step {name!r}: a name cannot be one of {_RESERVED}, or hold a dot or a control code"
-            if name in map(head, self._columns.values()):
+            if any(head(path) == name for source in self._columns.values() for path in alternatives(source)):
                 yield f"step {name!r} hides the data's column {name!r}; rename the step"
         for index, step in enumerate(self.steps):
             for gate in step.gates:
@@ -184,11 +196,12 @@ class _Compiler:
                 elif have.kind in gate.refuses:
                     yield f"{who} {gate.source!r} and needs {gate.wants}, but step {head(gate.source)!r} gives {have}"
             for name, read in step.reads.items():
-                if problem := self._read_problem(index, name, read):
-                    yield problem
+                yield from filter(None, (self._read_problem(index, name, read, path) for path in read.paths))
+                if len(read.paths) > 1 and step.description and name == step.description.group_by:
+                    yield f"step {step.name!r} groups by {name!r}, which cannot be a list of columns"
 
-    def _read_problem(self, index: int, name: str, read: Read) -> str | None:
-        step, source = self.steps[index], read.source
+    def _read_problem(self, index: int, name: str, read: Read, source: str) -> str | None:
+        step = self.steps[index]
         who = f"step {step.name!r} reads"
         have = self._supplied(who, source, index)
         if isinstance(have, str):
@@ -235,7 +248,8 @@ class _Compiler:
         for name in settings.require:
             if name not in names:
                 yield f"'require' names {name!r}{suggest(name, names)}, but the steps are {names}"
-        for key, source in settings.export.items():
+        exports = [(key, path) for key, source in settings.export.items() for path in alternatives(source)]
+        for key, source in exports:
             who = f"'export' takes {key!r} from"
             if head(source) not in names:
                 yield f"{who} {source!r}{suggest(head(source), names)}, but the steps are {names}"

@@ -1,17 +1,21 @@
 """Steps as the user wrote them, in Python or in a TOML file. Nothing here looks at a plugin."""
 
+import copy
 import os
+import shlex
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, PlainValidator, ValidationError
 
 from rewardhost.host.errors import ConfigError, show
+from rewardhost.host.functions import Function
 from rewardhost.host.meta import StepMeta
 from rewardhost.host.options import LoadOptions, Words, explain
-from rewardhost.host.reference import is_file
+from rewardhost.host.paths import Source
+from rewardhost.host.reference import Plugin, is_file
 
 from .errors import listed
 
@@ -19,7 +23,6 @@ Pattern = str | bool | int | float
 When = str | dict[str, list[Pattern]]
 
 _Name = Annotated[str, Field(min_length=1)]
-_Names = Annotated[dict[_Name, _Name], Field(strict=False)]
 _Finite = Annotated[float, Field(allow_inf_nan=False)]
 _Model = TypeVar("_Model", bound=BaseModel)
 
@@ -34,12 +37,28 @@ def _when(value: object) -> When | None:
     raise ValueError('should be a column, or a table of columns and values such as { "info.source" = ["aime*"] }')
 
 
+def _source(value: object) -> Source:
+    paths: Any = value if isinstance(value, list | tuple) else [value]
+    if not (paths and all(path and isinstance(path, str) for path in paths)):
+        raise ValueError("should be a column, or a list of columns of which the first that is not None is meant")
+    return paths[0] if len(paths) == 1 else tuple(paths)
+
+
+def _plugin(value: object) -> str | Function | None:
+    if not (value is None or isinstance(value, Function) or (value and isinstance(value, str))):
+        raise ValueError("should be a function, or name a plugin")
+    return value
+
+
+_Sources = Annotated[dict[_Name, Annotated[Source, PlainValidator(_source)]], Field(strict=False)]
+
+
 class _StepTable(StepMeta, LoadOptions):
     """Every key of a step in one model, so that a misspelled one is compared with them all."""
 
-    plugin: _Name | None = None
+    plugin: Annotated[Any, PlainValidator(_plugin)] = None
     weight: _Finite = 1.0
-    columns: _Names = Field(default={})
+    columns: _Sources = Field(default={})
     when: Annotated[When | None, PlainValidator(_when)] = None
     unless: _Name | None = None
 
@@ -54,8 +73,14 @@ class Settings(BaseModel):
 
     require: Words = []
     may_store: Words = []
-    export: _Names = {}
+    export: _Sources = {}
     on_none: _Finite | None = None
+
+
+class Renaming(BaseModel):
+    """The data's names for columns. A config does not hold them, since they differ from one data set to the next."""
+
+    columns: _Sources
 
 
 class _File(Settings):
@@ -78,7 +103,8 @@ class Step:
         meta: The step's `StepMeta`, or just its name. `None` takes the plugin's own name.
         plugin: As for `PluginHost.load`.
         weight: What its reward is multiplied by in the total.
-        columns: Where the plugin's columns come from, if not from those of the same name.
+        columns: Where the plugin's columns come from, if not from those of the same name. A list means the first
+            that is not `None`.
         when: Run only where this column is true or non-zero, or where these columns have one of these values.
         unless: Run only where this column is `None`.
         load_options: As for `PluginHost.load`. Fields of `StepMeta` may be given here too.
@@ -87,19 +113,21 @@ class Step:
     def __init__(
         self,
         meta: StepMeta | str | None,
-        plugin: str | os.PathLike[str] | None = None,
+        plugin: Plugin | None = None,
         *,
         weight: float = 1.0,
-        columns: Mapping[str, str] | None = None,
+        columns: Mapping[str, str | Sequence[str]] | None = None,
         when: str | Mapping[str, Any] | None = None,
         unless: str | None = None,
         **load_options: Any,
     ) -> None:
         self.named = meta is not None
-        about = dict(meta) if isinstance(meta, StepMeta) else {"name": meta if self.named else str(plugin or "step")}
+        given = Function.of(plugin) if callable(plugin) else _spelled(plugin)
+        own_name = given.name if isinstance(given, Function) else str(given or "step")
+        about = dict(meta) if isinstance(meta, StepMeta) else {"name": meta if self.named else own_name}
         if isinstance(command := load_options.get("command"), list | tuple):
             load_options["command"] = list(map(_spelled, command))
-        wiring = {"plugin": _spelled(plugin), "weight": weight, "columns": columns or {}, "when": when}
+        wiring = {"plugin": given, "weight": weight, "columns": columns or {}, "when": when}
         problems: list[str] = []
         where = f"step {about['name']!r}: "
         table = parse(_StepTable, {**about, **load_options, **wiring, "unless": unless}, problems, where)
@@ -107,14 +135,28 @@ class Step:
             raise ConfigError(listed(problems))
         self.meta = StepMeta(**{key: getattr(table, key) for key in StepMeta.model_fields})
         self.options = LoadOptions.parse({key: getattr(table, key) for key in load_options.keys() & _LOAD_KEYS})
-        self.plugin = table.plugin
+        self.plugin: str | Function | None = table.plugin
         self.weight = table.weight
         self.columns = table.columns
         self.when = table.when
         self.unless = table.unless
 
+    @property
+    def label(self) -> str:
+        """The plugin as it was written, the function's name, or the command line."""
+        if isinstance(self.plugin, Function):
+            return self.plugin.name
+        return self.plugin or shlex.join(self.options.command or ())
+
+    def latest(self) -> "Step":
+        """The same, with the function that has its function's name now."""
+        step = copy.copy(self)
+        if isinstance(self.plugin, Function):
+            step.plugin = self.plugin.latest()
+        return step
+
     def __repr__(self) -> str:
-        return f"Step({self.meta.name!r}, {self.plugin or self.options.command!r})"
+        return f"Step({self.meta.name!r}, {self.label!r})"
 
 
 _LOAD_KEYS = LoadOptions.model_fields.keys()
@@ -148,7 +190,7 @@ def read(path: str | os.PathLike[str]) -> tuple[list[Step], Settings]:
             del table[key]
         parse(_StepTable, table, problems, where)
     if settings is None or problems:
-        raise ConfigError(listed(problems, str(path)))
+        raise ConfigError(listed(problems), file=str(path))
     return [Step(table.pop("name"), **_anchored(table, path.absolute().parent)) for table in tables], settings
 
 

@@ -4,37 +4,28 @@ import hashlib
 import os
 import re
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
 from rewardhost.host import wire
 from rewardhost.host.handle import Handle
+from rewardhost.host.options import DESCRIPTIVE
 
+from .loaded import LoadedSteps
 from .plan import CompiledStep
 
 _INTERPRETER = re.compile(r"(python|pypy|node|ruby|perl|lua|php|julia|Rscript|bash|dash|zsh|sh)[\d.]*")
-_SCRIPTS = (
-    ".cjs",
-    ".go",
-    ".jar",
-    ".jl",
-    ".js",
-    ".lua",
-    ".mjs",
-    ".php",
-    ".pl",
-    ".py",
-    ".r",
-    ".rb",
-    ".sh",
-    ".ts",
-    ".wasm",
-)
+_SCRIPT = re.compile(r".*\.(cjs|go|jar|jl|js|lua|mjs|php|pl|py|r|rb|sh|ts|wasm)", re.IGNORECASE | re.DOTALL)
+_LARGE = 16 << 20  # bytes, past which a data file is known by its size and time
+
+# They decide nothing that is recorded, but journals of format 1 may have digests of them.
+_MAY_CHANGE = {"settings": {"weight", "on_fault"}, "sources": {"rewardhost.h"}, "data": set()}
 
 
-def header_of(steps: Sequence[CompiledStep], handles: Sequence[Handle], require: Sequence[str]) -> dict[str, Any]:
-    return {"kind": "pipeline", "require": list(require), "steps": list(map(_entry, steps, handles))}
+def header_of(loaded: LoadedSteps) -> dict[str, Any]:
+    steps = list(map(_entry, loaded.plan.steps, loaded.handles))
+    return {"kind": "pipeline", "require": list(loaded.settings.require), "steps": steps}
 
 
 def _entry(step: CompiledStep, handle: Handle) -> dict[str, Any]:
@@ -46,12 +37,11 @@ def _entry(step: CompiledStep, handle: Handle) -> dict[str, Any]:
         "plugin": [handle.description.name, handle.reference.attribute],
         "command": options.command,
         "cflags": options.cflags,
-        "weight": step.weight,
-        "on_fault": step.term.on_fault,
         "columns": sorted((name, read.source) for name, read in step.reads.items()),
         "when": step.when,
         "unless": step.unless,
         **step.meta.model_dump(include={"input_schema", "output_schema"}),
+        **options.model_dump(include=set(DESCRIPTIVE), exclude_none=True),
         **{f"config.{key}": value for key, value in options.config.items()},
         **{f"env.{key}": value for key, value in options.env.items()},
     }
@@ -61,12 +51,29 @@ def _entry(step: CompiledStep, handle: Handle) -> dict[str, Any]:
         # Digests, because a config may hold a key to some service.
         "settings": {key: hashlib.sha256(wire.pack(value)).digest() for key, value in settings.items()},
         "sources": dict(_sources(handle)),
+        "data": {os.path.relpath(path, _root(handle)): _data_digest(path) for path in handle.data_files},
     }
 
 
+def _root(handle: Handle) -> str:
+    """Names are relative to this, and not to where the project or the package lies, so a run survives a move."""
+    return os.path.dirname(handle.reference.path or next(iter(handle.sources), "")) + os.sep
+
+
+def _data_digest(path: str) -> bytes:
+    try:
+        with open(path, "rb") as file:
+            if (status := os.fstat(file.fileno())).st_size > _LARGE:
+                return wire.pack([status.st_size, status.st_mtime_ns])
+            return hashlib.file_digest(file, "sha256").digest()
+    except OSError:  # the plugin tried too, and did without it
+        return b""
+
+
 def _sources(handle: Handle) -> Iterator[tuple[str, bytes]]:
-    """Names do not depend on where the project or the package lies, so a run survives a move."""
-    root = os.path.dirname(handle.reference.path or next(iter(handle.sources), "")) + os.sep
+    if function := handle.reference.function:
+        yield f"function {function.name}", function.digest()
+    root = _root(handle)
     digests: dict[str, list[bytes]] = {}
     for path, content in handle.sources.items():
         name = path.removeprefix(root) if path.startswith(root) else os.path.basename(path)
@@ -75,8 +82,9 @@ def _sources(handle: Handle) -> Iterator[tuple[str, bytes]]:
 
     if command := handle.options.command:
         # Other files among the arguments may be the program's output.
-        program = shutil.which(command[0], path=handle.options.env.get("PATH")) or command[0]
-        scripts = [word for word in command[1:] if word.lower().endswith(_SCRIPTS)]
+        search = handle.options.env.get("PATH")
+        program = shutil.which(command[0], path=search if isinstance(search, str) else None) or command[0]
+        scripts = [word for word in command[1:] if _SCRIPT.fullmatch(word)]
         if _INTERPRETER.fullmatch(os.path.basename(program)):
             scripts += [word for word in command[1:] if not word.startswith("-")][:1]
         for path in (program, *scripts):
@@ -96,8 +104,10 @@ def changes(recorded: dict[str, Any], now: dict[str, Any]) -> Iterator[str]:
         if old["journal"] != new["journal"]:
             yield f"the setting 'journal' of {who} changed"
         elif new["journal"]:
-            for part, what in (("settings", "setting"), ("sources", "source file")):
-                for key in {**old[part], **new[part]}:
-                    if old[part].get(key) != new[part].get(key):
-                        how = "is new" if key not in old[part] else "is gone" if key not in new[part] else "changed"
+            for part, what in (("settings", "setting"), ("sources", "source file"), ("data", "file")):
+                # A journal that does not list the files that plugins read cannot say that they changed.
+                was, now_is = old.get(part, new[part]), new[part]
+                for key in {**was, **now_is}:
+                    if was.get(key) != now_is.get(key) and key not in _MAY_CHANGE[part]:
+                        how = "is new" if key not in was else "is gone" if key not in now_is else "changed"
                         yield f"the {what} {key!r} of {who} {how}"

@@ -7,6 +7,7 @@ from decimal import Decimal
 from typing import Any, NamedTuple
 
 from rewardhost.host.schema import TEXT_KINDS
+from rewardhost.host.values import is_missing, is_null, plain
 
 from .config import Pattern, When
 
@@ -30,12 +31,8 @@ def gates_of(when: When | None, unless: str | None) -> list[Gate]:
         wants = "a text, a number, true or false"
         gates += [Gate(source, _one_of(patterns), wants, ("list", "dict")) for source, patterns in when.items()]
     if unless:
-        gates.append(Gate(unless, _is_none, "anything", ()))
+        gates.append(Gate(unless, is_missing, "anything", ()))
     return gates
-
-
-def _is_none(value: Any) -> bool:
-    return value is None or (isinstance(value, float) and value != value)  # NaN is how pandas says "missing"
 
 
 def _number(value: Any) -> Any:
@@ -47,10 +44,10 @@ def _number(value: Any) -> Any:
         except ValueError:
             raise TypeError from None
     elif getattr(value, "ndim", None) == 0:  # a NumPy scalar
-        value = value.item()
-    if value is not None and not isinstance(value, numbers.Real | Decimal):
+        value = plain(value)
+    if not is_null(value) and not isinstance(value, numbers.Real | Decimal):
         raise TypeError
-    return None if _is_none(value) else value
+    return None if is_missing(value) else value
 
 
 def is_true(value: Any) -> bool:

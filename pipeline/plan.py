@@ -11,7 +11,7 @@ from rewardhost.host.description import Description
 from rewardhost.host.errors import SchemaMismatch
 from rewardhost.host.meta import StepMeta
 from rewardhost.host.options import LoadOptions
-from rewardhost.host.paths import head, prefixes
+from rewardhost.host.paths import Source, alternatives, head, prefixes
 from rewardhost.host.schema import Column, Schema
 from rewardhost.host.scores import FaultKind
 
@@ -21,9 +21,13 @@ from .total import Term
 
 
 class Read(NamedTuple):
-    source: str
-    """A column of the data, a step's `NAME` or `NAME.COLUMN`, or a dotted path into one of those."""
+    source: Source
+    """A column of the data, a step's `NAME` or `NAME.COLUMN`, a dotted path into one of those, or several such."""
     type: Column
+
+    @property
+    def paths(self) -> tuple[str, ...]:
+        return alternatives(self.source)
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,8 @@ class CompiledStep:
     weight: float
     reads: Mapping[str, Read]
     """By the plugin's name for the column."""
+    dispensable: frozenset[str]
+    """Those of them that the plugin can do without in a row."""
     adds: Schema | None
     """The columns beside its reward. `None` is "unknown"."""
     when: When | None
@@ -59,14 +65,14 @@ class CompiledStep:
     @cached_property
     def sources(self) -> list[str]:
         """The columns that it is gated by or reads."""
-        sources = [gate.source for gate in self.gates] + [read.source for read in self.reads.values()]
+        sources = [gate.source for gate in self.gates] + [path for read in self.reads.values() for path in read.paths]
         return list(dict.fromkeys(sources))
 
     @cached_property
     def group_by(self) -> str | None:
         """The source of the column by which its plugin groups rows."""
         name = self.description.group_by if self.description else None
-        return None if name is None else self.reads[name].source
+        return None if name is None else self.reads[name].paths[0]
 
     def as_grouped(self, values: list[Any]) -> list[Any]:
         """The values of its `group_by` column as the plugin sees them, which is what makes rows a group."""
@@ -93,17 +99,20 @@ class Plan:
         self.inputs: dict[str, bool] = {}
         for step in steps:
             needed = {gate.source for gate in step.gates[:1]}
-            needed |= {read.source for read in step.reads.values() if not (read.type.optional or step.gates)}
+            reads = () if step.gates else step.reads.values()
+            needed |= {read.source for read in reads if isinstance(read.source, str) and not read.type.optional}
             for source in filter(self.is_data, step.sources):
                 # A dotted path may start in any of several columns, so no one of them is required.
                 for name in prefixes(source):
                     self.inputs[name] = self.inputs.get(name) or (source in needed and "." not in source)
         self.wanted = dict.fromkeys(self.inputs, Column("any", nullable=True, optional=True))
         self.upstream = {
-            step.name: list({head(read.source) for read in step.reads.values()} & self.names) for step in steps
+            step.name: list({head(path) for read in step.reads.values() for path in read.paths} & self.names)
+            for step in steps
         }
-        self.seen: set[str] = set()
-        """The dotted paths that some row has had. From then on, rows without one are null and no misspelling."""
+        self.needs = {step.name: set(map(head, step.sources)) & self.names for step in steps}
+        """The steps that must end before each can begin."""
+        self.unknown_outputs = frozenset(step.name for step in steps if step.adds is None)
 
     def is_data(self, source: str) -> bool:
         return head(source) not in self.names

@@ -8,12 +8,11 @@ effects before it are those that it was computed from, wherever the process was 
 
 import threading
 from bisect import bisect_left
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from operator import lt
 from typing import Any
 
 from rewardhost.host import wire
-from rewardhost.host.handle import Handle
 from rewardhost.host.job import group_key
 from rewardhost.host.scores import Columns, Rows, Scores
 from rewardhost.journal.effect import Effect, Effects, copy_scores, pack_results
@@ -22,39 +21,51 @@ from rewardhost.journal.file import Journal, Span, pack
 
 from .errors import listed
 from .fingerprint import changes, header_of
-from .plan import CompiledStep, Plan
+from .loaded import LoadedSteps
+from .plan import CompiledStep
 from .table import Table, spread, take
 
 _ADVICE = "Undo the change, use a new run id, or delete the run"
 
 
 class Recorder:
-    def __init__(self, run: str, plan: Plan, handles: Sequence[Handle], require: Sequence[str]) -> None:
-        header = header_of(plan.steps, handles, require)
+    def __init__(self, run: str, loaded: LoadedSteps) -> None:
+        header = header_of(loaded)
         self.journal = journal = Journal(run, write=True)
         try:
             if journal.header is None or not journal.effects:
                 journal.begin(header)
-            elif journal.header["kind"] != header["kind"]:
-                raise RunChanged(f"run {run!r} is a rollout, which cannot be resumed; use a new run id")
-            elif changed := list(changes(journal.header, header)):
-                raise RunChanged(f"cannot resume run {run!r}: {listed(changed)}\n{_ADVICE}")
+            else:
+                self._continue(header)
         except BaseException:
             journal.close()
             raise
         self.effects = Effects(journal)
-        self.indices = {step.name: index for index, step in enumerate(plan.steps)}
+        self.indices = {step.name: index for index, step in enumerate(loaded.plan.steps)}
         self._lock = threading.Lock()
         self._next_row = 0
         self._unsettled = 0  # below this row, a call that failed may have left effects
 
-    def page(self, table: Table) -> "Page | None":
+    def continue_with(self, loaded: LoadedSteps) -> None:
+        """Raises `RunChanged` unless these steps would record the same as the run's."""
+        self._continue(header_of(loaded))
+
+    def _continue(self, header: dict[str, Any]) -> None:
+        recorded, run = self.journal.require_header(), self.journal.run
+        if recorded["kind"] != header["kind"]:
+            raise RunChanged(f"run {run!r} is a rollout, which cannot be resumed; use a new run id")
+        if changed := list(changes(recorded, header)):
+            raise RunChanged(f"cannot resume run {run!r}: {listed(changed)}\n{_ADVICE}")
+        if recorded["steps"] != header["steps"]:  # a replay is to add up as the run now does
+            self.journal.begin(header | {"started": recorded["started"]})
+
+    def reserve(self, table: Table) -> "BatchRecord | None":
         """The next rows of the run, for one batch."""
         self.journal.connection()  # a forked child stops here
         with self._lock:
             start = self._next_row
             self._next_row += table.count
-            return Page(self, table, start, rewrite=start < self._unsettled) if table.count else None
+            return BatchRecord(self, table, start, rewrite=start < self._unsettled) if table.count else None
 
     def give_back(self, start: int, stop: int) -> None:
         """A batch gave no scores, so its retry, or the next batch, takes its rows."""
@@ -66,7 +77,7 @@ class Recorder:
         self.journal.close()
 
 
-class Page:
+class BatchRecord:
     """One batch's place in the run."""
 
     def __init__(self, recorder: Recorder, table: Table, start: int, rewrite: bool) -> None:
@@ -80,24 +91,28 @@ class Page:
 
     def recall(self, step: CompiledStep, rows: Rows, undecided: Collection[int]) -> "Entry":
         spans = self.recorder.journal.spans(self.recorder.indices[step.name], self.start, self.stop)
+        return Entry(self, step, rows, undecided, spans)
+
+    def follow(self, spans: list[Span]) -> None:
+        """Call this for each step in order, with what it has on record."""
         earlier, self._ids = self._ids, []
         for span in spans:
             self._ids += [span.key.id] * (span.stop - span.start)
         self.rewrite |= len(self._ids) < self.table.count or any(map(lt, self._ids, earlier))
-        return Entry(self, step, rows, undecided, spans)
 
     def abandon(self) -> None:
         self.recorder.give_back(self.start, self.stop)
 
 
 class Entry:
-    """One step's work on one page. Its plugin must score the rows `todo`; the others are on record."""
+    """One step's work on one batch. Its plugin must score the rows `todo`; the others are on record."""
 
     def __init__(
-        self, page: Page, step: CompiledStep, rows: Rows, undecided: Collection[int], spans: list[Span]
+        self, batch: BatchRecord, step: CompiledStep, rows: Rows, undecided: Collection[int], spans: list[Span]
     ) -> None:
-        self._page, self._step, self._rows, self._undecided = page, step, rows, undecided
-        table = page.table
+        self._batch, self._step, self._rows, self._undecided = batch, step, rows, undecided
+        self._spans = spans
+        table = batch.table
         self._gated = {
             gate.source: values
             for gate in step.gates
@@ -113,32 +128,35 @@ class Entry:
             self.todo = sorted(set(rows).difference(*(rows for _, rows in self._reused)))
 
     def _read(self, table: Table) -> Columns:
-        reads, rows = self._step.reads, self._rows
-        inputs = table.inputs(self._step, rows) if rows else {}
-        by_source = {name: values for name, values in inputs.items() if name and name not in reads}
-        by_source |= {read.source: inputs[name] for name, read in reads.items() if name in inputs}
-        return {source: spread(values, rows, table.count) for source, values in by_source.items()}
+        step, rows = self._step, self._rows
+        if not rows:
+            return {}
+        found = {name: values for name, values in table.all_data(step, rows).items() if name and name not in step.reads}
+        for path in (path for read in step.reads.values() for path in read.paths):
+            if (values := table.find(path, rows)) is not None:
+                found[path] = values
+        return {source: spread(values, rows, table.count) for source, values in found.items()}
 
     def _reuse(self, span: Span) -> tuple[Effect, Rows]:
         """The rows of the batch whose results can be taken from a span's effect."""
-        page = self._page
-        effect = page.recorder.effects[span.key]
-        shift = page.start - span.key.start
-        covered = range(span.start - page.start, span.stop - page.start)
+        batch = self._batch
+        effect = batch.recorder.effects[span.key]
+        shift = batch.start - span.key.start
+        covered = range(span.start - batch.start, span.stop - batch.start)
         rows = _within(self._rows, covered.start, covered.stop)
         if len(effect.sent) < len(effect.scores.rewards):
             sent = set(_within(effect.sent, covered.start + shift, covered.stop + shift))
             rows = [row for row in rows if row + shift in sent]
 
         stale = {fault.row - shift for fault in effect.scores.faults}
-        same_batch = (span.key.start, span.key.stop) == (page.start, page.stop)
+        same_batch = (span.key.start, span.key.stop) == (batch.start, batch.stop)
         if same_batch and effect.packed_inputs == bytes(self._packed):
             self._same = effect
         else:
             for source in {**effect.inputs, **self._inputs}:
                 changed = self._changed(effect, source, covered if source in self._gated else rows, shift)
-                if changed and page.table.plan.is_data(source):
-                    raise self._refusal(f"column {source!r} of row {page.start + changed[0]} changed. {_ADVICE}")
+                if changed and batch.table.plan.is_data(source):
+                    raise self._refusal(f"column {source!r} of row {batch.start + changed[0]} changed. {_ADVICE}")
                 stale.update(changed)  # an earlier step has run again, and now says something else
         if stale:
             rows = [row for row in rows if row not in stale]
@@ -148,7 +166,7 @@ class Entry:
         if not description.splittable and rows and not same_batch:
             raise self._refusal(
                 f"its plugin sees a batch as a whole, and rows {span.key.start} to {span.key.stop - 1} were one, "
-                f"but now rows {page.start} to {page.stop - 1} are. Resume with the same batch size"
+                f"but now rows {batch.start} to {batch.stop - 1} are. Resume with the same batch size"
             )
         if rows and (description.group_by is not None or not description.splittable):
             rows = self._whole_groups(effect, rows, shift)
@@ -173,20 +191,25 @@ class Entry:
         return sorted(row for group in groups for row in group)
 
     def _refusal(self, reason: str) -> RunChanged:
-        run = self._page.recorder.journal.run
+        run = self._batch.recorder.journal.run
         return RunChanged(f"cannot resume run {run!r} at step {self._step.name!r}: {reason}")
 
-    def finish(self, scores: Scores) -> Scores:
-        """Fill in the reused rows, and record the whole."""
-        page, name = self._page, self._step.name
+    def fill_in(self, scores: Scores) -> None:
+        """Add the rows that were on record to those that the plugin scored."""
         for effect, rows in self._reused:
-            copy_scores(effect.scores, scores, rows, page.start - effect.key.start)
-        if page.rewrite or self.todo:
+            copy_scores(effect.scores, scores, rows, self._batch.start - effect.key.start)
+
+    def record(self, scores: Scores) -> None:
+        """Call this for the steps in order, whenever they ended."""
+        batch, name = self._batch, self._step.name
+        batch.follow(self._spans)
+        if batch.rewrite or self.todo:
             results = pack_results(name, scores, self._rows, self._undecided)
-            if page.rewrite or not (self._same and self._same.packed_results == bytes(results)):
-                page.recorder.journal.append(page.recorder.indices[name], page.start, page.stop, self._packed, results)
-                page.rewrite = True
-        return scores
+            if batch.rewrite or not (self._same and self._same.packed_results == bytes(results)):
+                batch.recorder.journal.append(
+                    batch.recorder.indices[name], batch.start, batch.stop, self._packed, results
+                )
+                batch.rewrite = True
 
 
 def _within(rows: Rows, start: int, stop: int) -> Rows:

@@ -16,7 +16,7 @@ def leaks(steps: Sequence[CompiledStep], may_store: Sequence[str]) -> Iterator[s
         return any(prefix in may_store for prefix in prefixes(column) if prefix == column or prefix not in names)
 
     for private in (step for step in steps if not step.meta.journal):
-        secrets = [read.source for read in private.reads.values()]
+        secrets = [path for read in private.reads.values() for path in read.paths]
         for step in (step for step in steps if step.meta.journal):
             shared = [source for source in step.sources if head(source) == private.name]
             shared += [secret for secret in secrets if head(secret) == step.name]

@@ -89,4 +89,4 @@ def fault_error(scores: Scores, raising: Sequence[Fault]) -> PluginFault:
         + ("; a step's on_fault lets its faults pass" if first.step else "")
         + f". Row {first.row}: {first.message}",
         scores,
-    )
+    ).at(step=first.step, row=first.row)

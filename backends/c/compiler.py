@@ -17,9 +17,10 @@ from importlib.resources import files
 from pathlib import Path
 from typing import NamedTuple
 
-from rewardhost.host.cache import cache_dir
+from rewardhost.host.cache import cache_dir, writable_folder
 from rewardhost.host.errors import LoadError
 
+_FOLDER = "libraries"
 _FLAGS = ("-O2", "-fPIC", "-shared", "-fvisibility=hidden", "-Werror=implicit-function-declaration")
 
 
@@ -35,53 +36,60 @@ def include_dir() -> Path:
 
 def build(path: str, cflags: Sequence[str] = ()) -> Built:
     """The library for a `.c` file, or a private copy of a shared library. Safe in many processes at once."""
-    cache = cache_dir() / "libraries"
     try:
-        cache.mkdir(mode=0o700, parents=True, exist_ok=True)
-        return _compiled(path, cflags, cache) if path.endswith(".c") else _copied(path, cache)
+        return _compiled(path, cflags) if path.endswith(".c") else _copied(path)
     except OSError as error:
-        raise LoadError(f"cannot build {path!r} into {str(cache)!r} ($REWARDHOST_CACHE_DIR): {error}") from None
+        raise LoadError(f"cannot build {path!r} in the cache ($REWARDHOST_CACHE_DIR): {error}") from None
 
 
-def _copied(path: str, cache: Path) -> Built:
+def _copied(path: str) -> Built:
     sources = _read([path])
-    library = cache / f"{_digest(sources[path])}.so"
-    if not library.exists():
+    library = cache_dir() / _FOLDER / f"{_digest(sources[path])}.so"
+    if not os.path.exists(library):
+        library = writable_folder(_FOLDER) / library.name
         _publish(library, sources[path])
     return Built(library, sources)
 
 
-def _compiled(path: str, cflags: Sequence[str], cache: Path) -> Built:
+def _compiled(path: str, cflags: Sequence[str]) -> Built:
     compiler = shlex.split(os.environ.get("CC") or "cc")
     command = [*compiler, *_FLAGS, f"-I{include_dir()}", path, *cflags, "-lm"]
     search = [os.environ.get(name) for name in ("CPATH", "C_INCLUDE_PATH", "LIBRARY_PATH")]
     recipe = json.dumps([command, search, platform.machine(), platform.libc_ver()]).encode()
     folder = os.path.dirname(path)
 
-    def library_for(sources: dict[str, bytes]) -> Path:
+    def library_in(cache: Path, sources: dict[str, bytes]) -> Path:
         return cache / f"{_digest(recipe, *sources.values())}.so"
 
     # The list of includes is remembered, so that a library which is up to date costs no compiler run.
-    manifest = cache / f"{_digest(recipe)}.json"
-    with suppress(OSError, ValueError):
-        sources = _read(json.loads(manifest.read_bytes()))
-        if library_for(sources).exists():
-            return Built(library_for(sources), sources)
+    manifest = f"{_digest(recipe)}.json"
+
+    def cached(cache: Path) -> Built | None:
+        with suppress(OSError, ValueError):
+            sources = _read(json.loads((cache / manifest).read_bytes()))
+            if library_in(cache, sources).exists():
+                return Built(library_in(cache, sources), sources)
+        return None
+
+    if built := cached(cache_dir() / _FOLDER):
+        return built
+    if built := cached(cache := writable_folder(_FOLDER)):
+        return built
 
     linked = [os.path.join(folder, flag) for flag in cflags if flag.endswith((".a", ".o"))]
     inputs = [os.path.join(folder, name) for name in _prerequisites(_run([*command, "-MM"], folder))]
     sources = _read(map(os.path.abspath, [*inputs, *linked]))
     with tempfile.TemporaryDirectory(dir=cache) as scratch:
         output = Path(scratch, "plugin.so")
-        _run([*command, "-o", str(output)], folder)
+        _run([*command, "-o", str(output)], folder, output)
         if _read(sources) != sources:
             raise LoadError(f"{path!r} or a file that it includes changed during compilation; load it again")
-        _publish(library_for(sources), output.read_bytes())
-    _publish(manifest, json.dumps(list(sources)).encode())
-    return Built(library_for(sources), sources)
+        _publish(library_in(cache, sources), output.read_bytes())
+    _publish(cache / manifest, json.dumps(list(sources)).encode())
+    return Built(library_in(cache, sources), sources)
 
 
-def _run(command: list[str], folder: str) -> str:
+def _run(command: list[str], folder: str, output: Path | None = None) -> str:
     try:
         done = subprocess.run(
             command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, errors="surrogateescape"
@@ -91,7 +99,7 @@ def _run(command: list[str], folder: str) -> str:
             f"there is no C compiler {command[0]!r}. Install one or set $CC, "
             "or load a library made elsewhere with `rewardhost build`"
         ) from None
-    if done.returncode:
+    if done.returncode or (output and not output.exists()):  # where SIGCHLD is ignored, every status reads as 0
         raise LoadError(f"compilation failed:\n$ {shlex.join(command)}\n{done.stderr}")
     return done.stdout
 

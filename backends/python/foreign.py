@@ -1,11 +1,11 @@
 """Runs a reward function that was written for TRL or verl, as that trainer would call it.
 
-The names of its parameters tell which trainer it is for. `config` is passed as keyword arguments.
+Its signature tells which trainer it is for, and which columns it needs. `config` is passed as keyword arguments.
 """
 
-import dis
 import inspect
-from collections.abc import Callable, Mapping, MutableSequence
+from collections.abc import Callable, Iterator, Mapping, MutableSequence
+from itertools import chain, groupby
 from types import ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -13,7 +13,7 @@ from rewardhost.host.authoring import MARK
 from rewardhost.host.errors import ConfigError, LoadError, suggest
 from rewardhost.host.schema import Column
 
-from .rows import RowReward, as_reply, layers
+from .rows import RowReward, as_reply
 
 Function = Callable[..., Any]
 
@@ -98,16 +98,16 @@ def obvious(module: ModuleType) -> Function | None:
     return found.get("compute_score") or next(iter(found.values()), None)
 
 
-def adapt(function: Function, config: dict[str, Any], fatal: tuple[type, ...]) -> "RowReward | _WholeBatch":
+def adapt(function: Function, config: dict[str, Any], interrupts: tuple[type, ...]) -> "RowReward | _WholeBatch":
     """The hooks for a function that is not marked `@reward`, or for the one that it makes if it is a factory."""
     declared: dict[str, Any] = {}
     if _convention(function) is None and (made := _made_by(function, config)):
         function, declared, config = made, {"options": None}, {}
     if hasattr(function, MARK) or (convention := _convention(function)) is None:
-        return RowReward(function, declared | getattr(function, MARK, {}), fatal)
+        return RowReward(function, declared | getattr(function, MARK, {}), interrupts)
     call = _Call(function, convention, config)
     call.description |= declared
-    return _EachRow(call, fatal) if convention is _VERL else _WholeBatch(call)
+    return _EachRow(call, interrupts) if convention is _VERL else _WholeBatch(call)
 
 
 def _made_by(factory: Function, config: dict[str, Any]) -> Function | None:
@@ -116,6 +116,8 @@ def _made_by(factory: Function, config: dict[str, Any]) -> Function | None:
     if "completion" in parameters or inspect.iscoroutinefunction(factory) or (_takes_rest(factory) and not config):
         return None
     signature = inspect.signature(factory)
+    if signature.return_annotation in (float, int, bool, dict):
+        return None
     arguments = {"config": config} if "config" in parameters and "config" not in config else config
     try:
         signature.bind(**arguments)
@@ -129,18 +131,6 @@ def _made_by(factory: Function, config: dict[str, Any]) -> Function | None:
         ) from None
     made = factory(**arguments)
     return made if callable(made) else None
-
-
-def _used(function: Function) -> set[object]:
-    """The variables that a function's code refers to, and the constants that could be keys of its `**kwargs`."""
-    if (code := getattr(layers(function)[-1], "__code__", None)) is None:
-        return set(_parameters(function))
-    used: set[object] = {key for key in code.co_consts if isinstance(key, str)} if _takes_rest(function) else set()
-    for instruction in dis.get_instructions(code):
-        if instruction.opcode in dis.haslocal or instruction.opcode in dis.hasfree:
-            names = instruction.argval
-            used.update(set(names if isinstance(names, tuple) else [names]) & _parameters(function).keys())
-    return used
 
 
 def _log_nothing(*arguments: object, **keywords: object) -> None:
@@ -159,18 +149,16 @@ class _Call:
             if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
         }
         required = {name for name in named if named[name]} - config.keys()
-        used = _used(function)
         for name in (*_LOGGERS, *_LIVE):
-            if name in required or (name in _LIVE and name in used and name not in config):
+            if name in required or (name in _LIVE and name in named and name not in config):
+                advice = "Remove that parameter, or let the trainer call the function itself"
                 raise LoadError(
                     f"the function needs {name!r}, a live object that cannot leave the trainer's process. "
-                    + ("Give that parameter the default None" if name in _LOGGERS else "Let the trainer call it itself")
+                    + ("Give that parameter the default None" if name in _LOGGERS else advice)
                 )
+        loggers = [name for name in _LOGGERS if convention is _TRL and self._takes_rest and name not in named]
+        self.config = dict.fromkeys(loggers, _log_nothing) | config
 
-        self.config = {name: _log_nothing for name in _LOGGERS if name in used and name not in named} | config
-
-        # A trainer makes a function name arguments that it has no use for, and the data need not have those.
-        self._unused = (required & convention.columns.keys()) - used
         wanted = [*named, *convention.columns] if self._takes_rest else named
         self._columns = {
             name: convention.columns.get(name, name)
@@ -182,13 +170,14 @@ class _Call:
 
         # Nulls reach the function, as they do in a trainer: a data set of several tasks is full of them.
         reads = {
-            column: Column("any", nullable=True, optional=name not in required - self._unused or column == "extra_info")
+            column: Column("any", nullable=True, optional=name not in required or column == "extra_info")
             for name, column in self._columns.items()
         }
         if "completion" in reads:
             optional = reads["completion"].optional
             reads["completion"] = Column(convention.text, optional, optional)
-        settings = [name for name in named if name not in convention.columns and name not in _LOGGERS]
+        # A data set of one task need not have a column to say which.
+        settings = [name for name in named if name == "data_source" or name not in (*convention.columns, *_LOGGERS)]
         self.description: dict[str, Any] = {
             "reads": reads,
             "reads_all": self._takes_rest,
@@ -205,8 +194,6 @@ class _Call:
                 arguments[name] = batch[column]
             elif column == "extra_info":
                 arguments[name] = [{} for _ in range(rows)]
-            elif name in self._unused:
-                arguments[name] = [None] * rows
         return arguments
 
 
@@ -220,17 +207,29 @@ class _WholeBatch:
         return self._call.description
 
     def rewardhost_score(self, batch: dict[str, list[Any]], rows: int) -> Any:
-        arguments: dict[str, Any] = self._call.arguments(batch, rows)
-        if isinstance(state := arguments.get("trainer_state", [None])[0], dict):
-            arguments["trainer_state"] = SimpleNamespace(**state)
-        result = self._call.function(**arguments, **self._call.config)
-        return _joined_later(result) if inspect.isawaitable(result) else _joined(result)
+        arguments = self._call.arguments(batch, rows)
+        results = [self._call.function(**part, **self._call.config) for part in _by_trainer_state(arguments)]
+        return _joined_later(results) if any(map(inspect.isawaitable, results)) else _joined(results)
+
+
+def _by_trainer_state(arguments: dict[str, list[Any]]) -> Iterator[dict[str, Any]]:
+    """TRL passes one state for a whole call, so rows that came with different ones cannot share a call."""
+    if "trainer_state" not in arguments:
+        yield arguments
+        return
+    stop = 0
+    for state, alike in groupby(arguments["trainer_state"]):
+        start, stop = stop, stop + len(list(alike))
+        part: dict[str, Any] = {name: values[start:stop] for name, values in arguments.items()}
+        if isinstance(state, dict):
+            part["trainer_state"] = SimpleNamespace(**state)
+        yield part
 
 
 class _EachRow(RowReward):
     """A function of one row, as verl calls it."""
 
-    def __init__(self, call: _Call, fatal: tuple[type, ...]) -> None:
+    def __init__(self, call: _Call, interrupts: tuple[type, ...]) -> None:
         function, config = call.function, call.config
 
         def now(**row: Any) -> Any:
@@ -239,7 +238,7 @@ class _EachRow(RowReward):
         async def later(**row: Any) -> Any:
             return _renamed(await function(**row, **config))
 
-        super().__init__(later if RowReward(function, {}, fatal).asynchronous else now, {}, fatal)
+        super().__init__(later if RowReward(function, {}, interrupts).asynchronous else now, {}, interrupts)
         self._call = call
 
     def rewardhost_describe(self) -> dict[str, Any]:
@@ -256,11 +255,13 @@ def _renamed(result: Any) -> Any:
     return {{"score": "reward", "reward": "own_reward"}.get(key, key): value for key, value in result.items()}
 
 
-def _joined(results: Any) -> Any:
+def _joined(calls: list[Any]) -> Any:
+    """What one or more calls returned, as the hook's result."""
+    results = calls[0] if len(calls) == 1 else list(chain.from_iterable(calls))
     if type(results) is list and dict in set(map(type, results)):
         return as_reply([_renamed(result) for result in results], [])
     return results
 
 
-async def _joined_later(results: Any) -> Any:
-    return _joined(await results)
+async def _joined_later(calls: list[Any]) -> Any:
+    return _joined([await call for call in calls])

@@ -59,7 +59,7 @@ def _is_reward(value: object) -> bool:
 
 
 def register(
-    module: ModuleType, attribute: str | None, config: dict[str, Any], fatal: tuple[type, ...]
+    module: ModuleType, attribute: str | None, config: dict[str, Any], interrupts: tuple[type, ...]
 ) -> tuple[pluggy.PluginManager, RowReward | None]:
     """A manager that holds just this plugin, and its per-row reward if it is one."""
     target = module if attribute is None else _attribute(module, attribute)
@@ -80,14 +80,14 @@ def register(
         return manager, None
     if function is not None and (scores or manager.hook.rewardhost_describe.get_hookimpls()):
         raise PluginContract("either a @reward function, or rewardhost_score and rewardhost_describe", "both")
-    hooks = _hooks_of(function, holder, config, fatal)
+    hooks = _hooks_of(function, holder, config, interrupts)
     manager.register(hooks)
     return manager, hooks if isinstance(hooks, RowReward) else None
 
 
-def _hooks_of(function: Any, holder: object, config: dict[str, Any], fatal: tuple[type, ...]) -> object:
+def _hooks_of(function: Any, holder: object, config: dict[str, Any], interrupts: tuple[type, ...]) -> object:
     if hasattr(function, MARK):
-        return RowReward(function, getattr(function, MARK), fatal)
+        return RowReward(function, getattr(function, MARK), interrupts)
     from . import foreign
 
     if function is None and isinstance(holder, ModuleType) and not hasattr(holder, "rewardhost_describe"):
@@ -97,7 +97,7 @@ def _hooks_of(function: Any, holder: object, config: dict[str, Any], fatal: tupl
             "a function marked @reward or a hook named rewardhost_score",
             "a module with neither. To score with an unmarked function, load FILE.py:FUNCTION",
         )
-    return foreign.adapt(function, config, fatal)
+    return foreign.adapt(function, config, interrupts)
 
 
 def _is_scoring_function(target: object) -> bool:

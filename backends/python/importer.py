@@ -3,12 +3,16 @@
 import builtins
 import importlib
 import importlib.util
+import inspect
 import itertools
 import os
 import sys
+from collections.abc import Iterable
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from types import CodeType, ModuleType
 from typing import Any
+
+from rewardhost.host.functions import Function, layers
 
 from .sources import Code
 
@@ -26,6 +30,28 @@ class _Loader(SourceFileLoader):
     def exec_module(self, module: ModuleType) -> None:
         self._importer.prepare(module)
         super().exec_module(module)
+
+
+class FunctionImporter:
+    """Stands in for an importer where the plugin is a function, which comes as it is or packed."""
+
+    def __init__(self, function: Function | bytes) -> None:
+        self._function = function
+
+    def load(self) -> ModuleType:
+        function = self._function if isinstance(self._function, Function) else Function.unpack(self._function)
+        module = ModuleType(function.name, inspect.getdoc(layers(function.target)[-1]))
+        vars(module).update(function.hooks, target=function.target)
+        return module
+
+    def settle(self) -> None:
+        pass
+
+    def data_among(self, paths: Iterable[str]) -> list[str]:
+        return []
+
+    def close(self) -> None:
+        pass
 
 
 class Importer:
@@ -72,6 +98,15 @@ class Importer:
         self._path = None
         if self.code.folders not in ([], [self.code.root]):
             self.code.gather()
+
+    def data_among(self, paths: Iterable[str]) -> list[str]:
+        """Those that lie beside the plugin, and are neither its code nor part of an installation."""
+        own = tuple(folder + os.sep for folder in self.code.folders or [os.path.dirname(self.code.path)])
+        installations = (sys.prefix, sys.base_prefix, *(entry for entry in sys.path if "-packages" in str(entry)))
+        # A project may hold its virtual environment, and may itself lie under a prefix such as /usr.
+        inner = tuple(folder + os.sep for folder in installations if folder.startswith(own))
+        beside = (path for path in paths if path.startswith(own) and not path.startswith(inner))
+        return sorted(path for path in beside if path not in self.code.files and not path.endswith(".pyc"))
 
     def prepare(self, module: ModuleType) -> None:
         """Called before each of the plugin's modules runs."""

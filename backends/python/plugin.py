@@ -6,46 +6,62 @@ from collections.abc import Awaitable, Callable, MutableSequence
 from typing import Any
 
 from rewardhost.host import wire
-from rewardhost.host.errors import CallFailed, ConfigError, LoadError, PluginContract, show, suggest
+from rewardhost.host.errors import CallFailed, Fatal, LoadError, PluginContract, show, suggest
 from rewardhost.host.schema import Schema
 
-from .faults import describe, is_fatal
+from .faults import describe, fatal_in, is_interrupt
 from .hooks import register
-from .importer import Importer
+from .importer import FunctionImporter, Importer
+from .reads import watching_reads
 
-_DESCRIBED = ("name", "summary", "reads", "reads_all", "adds", "options", "independent", "group_by")
-_REPLIED = {"rewards", "columns", "faults"}
+_DESCRIBED = (
+    "name",
+    "summary",
+    "reads",
+    "reads_all",
+    "adds",
+    "options",
+    "independent",
+    "group_by",
+    "accepts_blank",
+    "timeout",
+    "concurrency",
+)
+_REPLIED = {"rewards", "columns", "faults", "gaps"}
 
 
 class PythonPlugin:
-    """`wait` runs an awaitable on the plugin's one event loop. `fatal` exceptions are never made faults."""
+    """`wait` runs an awaitable on the plugin's one event loop. `interrupts` are never made faults."""
 
     def __init__(
         self,
-        importer: Importer,
+        importer: Importer | FunctionImporter,
         name: str,
         attribute: str | None,
+        track_reads: bool,
         config: dict[str, Any],
         wait: Callable[[Awaitable[Any]], Any],
-        fatal: tuple[type[BaseException], ...],
+        interrupts: tuple[type[BaseException], ...],
     ) -> None:
         self._config = config
         self._wait = wait
-        self._fatal = fatal
+        self._interrupts = interrupts
         self._set_up_by = os.getpid()
         try:
-            module = importer.load()
-            manager, self.rows = register(module, attribute, config, fatal)
-            self._hooks = manager.hook
-            self._finish(self._hooks.rewardhost_setup(config=config))
-            summary = (module.__doc__ or "").strip().partition("\n\n")[0]
-            self.description = {"name": name, "summary": " ".join(summary.split()), **self._describe()}
-        except (ConfigError, PluginContract, KeyboardInterrupt):
+            with watching_reads(track_reads) as opened:
+                module = importer.load()
+                manager, self.rows = register(module, attribute, config, interrupts)
+                self._hooks = manager.hook
+                self._finish(self._hooks.rewardhost_setup(config=config))
+                summary = (module.__doc__ or "").strip().partition("\n\n")[0]
+                self.description = {"name": name, "summary": " ".join(summary.split()), **self._describe()}
+        except (Fatal, KeyboardInterrupt):
             raise
         except BaseException as error:
             raise LoadError(f"it failed while loading:\n{describe(error)[1]}") from None
         finally:
             importer.settle()
+        self.data_files = importer.data_among(opened.only_read())
 
     def _describe(self) -> dict[str, Any]:
         described: Any = {"reads_all": True}
@@ -74,8 +90,8 @@ class PythonPlugin:
     def _finish(self, result: Any) -> Any:
         return self._wait(result) if inspect.isawaitable(result) else result
 
-    def begin(self, method: str, payload: Any, progress: MutableSequence[int]) -> Any:
-        """Call the hook. What comes back may be awaitable. Pass errors to `failure`."""
+    def _begin(self, method: str, payload: Any, progress: MutableSequence[int]) -> Any:
+        """Call the hook. What comes back may be awaitable."""
         if method == "score":
             return self._hooks.rewardhost_score(
                 batch=payload["columns"], rows=payload["rows"], config=self._config, progress=progress
@@ -87,22 +103,32 @@ class PythonPlugin:
     def call(self, method: str, payload: Any, progress: MutableSequence[int]) -> Any:
         process = os.getpid()
         try:
-            result = self.begin(method, payload, progress)
+            result = self._begin(method, payload, progress)
             if type(result) is not dict:
                 result = self._finish(result)
         except BaseException as error:
             if os.getpid() != process:  # a child that the plugin forked is leaving
                 raise
-            raise self.failure(error) from None
-        return self.shaped(method, result)
+            raise self._failure(error) from None
+        return self._shaped(method, result)
 
-    def failure(self, error: BaseException) -> BaseException:
+    async def acall(self, method: str, payload: Any) -> Any:
+        """`call`, on the plugin's event loop."""
+        try:
+            result = self._begin(method, payload, [0, 0])
+            if inspect.isawaitable(result):
+                result = await result
+        except BaseException as error:
+            raise self._failure(error) from None
+        return self._shaped(method, result)
+
+    def _failure(self, error: BaseException) -> BaseException:
         """What to raise for an exception that left a hook."""
-        if is_fatal(error, (*self._fatal, PluginContract, CallFailed, ConfigError)):
+        if isinstance(error, CallFailed) or is_interrupt(error, self._interrupts):
             return error
-        return CallFailed(*describe(error))
+        return fatal_in(error) or CallFailed(*describe(error))
 
-    def shaped(self, method: str, result: Any) -> Any:
+    def _shaped(self, method: str, result: Any) -> Any:
         """A hook's result as the wire carries it."""
         if method != "score":
             return result

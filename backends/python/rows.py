@@ -2,29 +2,28 @@
 
 import inspect
 import os
-import sys
 import typing
-from collections.abc import Callable, MutableSequence
+from collections.abc import Callable, Iterable, MutableSequence
 from contextlib import suppress
-from functools import cache, partial
-from itertools import repeat
+from itertools import islice, repeat
 from typing import Any
 
 from rewardhost.host.errors import PluginContract, show, suggest
+from rewardhost.host.functions import layers
 from rewardhost.host.schema import Column
 
-from .faults import describe, is_fatal
+from .faults import describe, fatal_in, is_interrupt
 
 _EMPTY = inspect.Parameter.empty
 
 
 class RowReward:
-    """A pluggy plugin. `fatal` are the exceptions that end the call, not just their row."""
+    """A pluggy plugin. `interrupts` are exceptions that no row is to blame for."""
 
-    def __init__(self, function: Callable[..., Any], declared: dict[str, Any], fatal: tuple[type, ...]) -> None:
+    def __init__(self, function: Callable[..., Any], declared: dict[str, Any], interrupts: tuple[type, ...]) -> None:
         self._function = function
         self._declared = declared
-        self._fatal = fatal
+        self._interrupts = interrupts
         self._signature = inspect.signature(function)
         parameters = self._signature.parameters.values()
         self._named = [p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
@@ -35,8 +34,6 @@ class RowReward:
         self._adds = declared.get("adds", {} if returned.kind in ("float", "int", "bool") else None)
         self.takes_config = "config" in self._signature.parameters
         self.asynchronous = any(map(inspect.iscoroutinefunction, layers(function)))
-        self.concurrency = sys.maxsize
-        self._slots: tuple[object, Any] = (None, None)
 
     def rewardhost_describe(self) -> dict[str, Any]:
         for name in self._declared.get("reads", {}).keys() - self._signature.parameters.keys():
@@ -70,8 +67,8 @@ class RowReward:
             return self._resolved(eval(annotation, vars(typing) | names))
         return object
 
-    def _bind(self, batch: dict[str, list[Any]], config: object) -> tuple[Any, list[Any]]:
-        """A function of positional arguments only, and a column for each of them."""
+    def _bind(self, batch: dict[str, list[Any]], config: object) -> tuple[Any, Iterable[tuple[Any, ...]]]:
+        """A function of positional arguments only, and its arguments for each row. Those may have no end."""
         columns: list[Any] = []
         for name, default in self._defaults:
             if name == "config":
@@ -87,84 +84,45 @@ class RowReward:
             rest = [name for name in batch if name not in self._signature.parameters]
             keywords = keywords + rest
             columns += [batch[name] for name in rest]
-        return _by_position(self._function, keywords) if keywords else self._function, columns
+        function = _by_position(self._function, keywords) if keywords else self._function
+        return function, zip(*columns, strict=False) if columns else repeat(())
 
     def rewardhost_score(self, batch: Any, rows: int, config: object, progress: MutableSequence[int]) -> Any:
-        function, columns = self._bind(batch, config)
-        numbered = zip(range(rows), *columns)  # noqa: B905 (some columns are endless)
+        function, arguments = self._bind(batch, config)
+        numbered = enumerate(islice(arguments, rows))
         if self.asynchronous:
-            return self._gather(function, list(numbered))
+            return self._await_each(function, numbered)
         results: list[Any] = []
         faults = []
         process = os.getpid()
-        progress[0] = -1
-        while True:
-            try:
-                _loop(len(columns), self._adds == {})(function, numbered, progress, results)
-                break
-            except BaseException as error:
-                # No row is to blame if a signal handler raised between two, or if a forked child is leaving.
-                if len(results) != progress[0] or os.getpid() != process or is_fatal(error, self._fatal):
-                    raise
-                faults.append(_fault(len(results), error))
-                results.append(None)
-        progress[0] = -1
-        return as_reply(results, faults, numbers_only=self._adds == {})
-
-    async def _gather(self, function: Any, rows: list[Any]) -> dict[str, Any]:
-        import asyncio
-
-        if self._slots[0] is not (loop := asyncio.get_running_loop()):
-            self._slots = loop, asyncio.Semaphore(self.concurrency)
-        results: list[Any] = [None] * len(rows)
-        faults = []
-        waiting = iter(rows)
-
-        async def drain() -> None:
-            for row, *values in waiting:
-                async with self._slots[1]:
-                    try:
-                        results[row] = _kept(await function(*values))
-                    except BaseException as error:
-                        if isinstance(error, MemoryError) and isinstance(error, self._fatal):
-                            raise
-                        faults.append(_fault(row, error))
-                if (task := asyncio.current_task()) and task.cancelling() and outer.cancelling():
-                    raise asyncio.CancelledError
-
-        outer: Any = asyncio.current_task()
-        if len(rows) == 1:
-            await drain()
-        else:
-            await asyncio.gather(*(drain() for _ in range(min(len(rows), self.concurrency))))
-        return as_reply(results, faults, numbers_only=self._adds == {})
-
-
-def layers(function: Any) -> list[Any]:
-    """A callable, and what it wraps, down to the function that was written."""
-    if hasattr(function, "__wrapped__"):
-        return [function, *layers(function.__wrapped__)]
-    if isinstance(function, partial):
-        return [function, *layers(function.func)]
-    return layers(type(function).__call__) if inspect.isfunction(type(function).__call__) else [function]
-
-
-@cache
-def _loop(arity: int, numbers_only: bool) -> Any:
-    """The loop over rows, written out for one number of arguments: a call with `*values` costs twice as much.
-
-    It goes on where it left off if it is called again after a row has raised.
-    """
-    values = "".join(f"value{index}, " for index in range(arity))
-    source = f"""def loop(function, numbered, progress, results):
-        for progress[0], {values} in numbered:
+        for row, values in numbered:
+            progress[0] = row
             if progress[1]:
-                return
-            results.append({"" if numbers_only else "kept"}(function({values})))
-    """
-    names: dict[str, Any] = {"kept": _kept}
-    exec(compile(source, __file__, "exec"), names)
-    return names["loop"]
+                break
+            try:
+                result = function(*values)
+            except BaseException as error:
+                if os.getpid() != process or is_interrupt(error, self._interrupts):  # a forked child may be leaving
+                    raise
+                faults.append(_fault(row, error))
+                result = None
+            results.append(result if type(result) is float else _kept(result))
+        progress[0] = -1
+        return as_reply(results, faults, numbers_only=self._adds == {})
+
+    async def _await_each(self, function: Any, numbered: Iterable[tuple[int, Any]]) -> dict[str, Any]:
+        """The host sends such a reward one row a request, and many requests at once."""
+        results: list[Any] = []
+        faults = []
+        for row, values in numbered:
+            try:
+                results.append(_kept(await function(*values)))
+            except BaseException as error:
+                if isinstance(error, MemoryError) and isinstance(error, self._interrupts):
+                    raise
+                faults.append(_fault(row, error))
+                results.append(None)
+        return as_reply(results, faults, numbers_only=self._adds == {})
 
 
 def _kept(result: Any) -> Any:
@@ -178,6 +136,9 @@ def _by_position(function: Callable[..., Any], keywords: list[str]) -> Callable[
 
 
 def _fault(row: int, error: BaseException) -> dict[str, Any]:
+    """The fault for what a row raised, unless that ends the call."""
+    if fatal := fatal_in(error):
+        raise fatal.at(row=row) from None
     kind, message = describe(error)
     return {"row": row, "kind": kind, "message": message}
 
@@ -185,7 +146,10 @@ def _fault(row: int, error: BaseException) -> dict[str, Any]:
 def as_reply(results: list[Any], faults: list[dict[str, Any]], numbers_only: bool = False) -> dict[str, Any]:
     reply: dict[str, Any] = {"rewards": results, "faults": faults} if faults else {"rewards": results}
     if not numbers_only and any(issubclass(kind, dict) for kind in set(map(type, results))):
-        reply["columns"] = _take_columns(results)
+        given = [result.keys() if isinstance(result, dict) else () for result in results]
+        reply["columns"] = columns = _take_columns(results)
+        # These rows may be of several calls, each of which is to get only the columns that its own rows added.
+        reply["gaps"] = {name: [row for row, keys in enumerate(given) if name not in keys] for name in columns}
     return reply
 
 

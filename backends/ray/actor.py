@@ -2,19 +2,16 @@
 
 import asyncio
 import dataclasses
-import re
 import time
 from collections.abc import Awaitable
 from typing import Any
 
-from rewardhost.host import errors, wire
-from rewardhost.host.errors import Fatal, PluginContract, PluginFault
+from rewardhost.host import wire
+from rewardhost.host.errors import CallFailed, Fatal, PluginFault
 from rewardhost.host.handle import Handle
 from rewardhost.host.plugin_host import PluginHost
 
 from .shipment import Shipment
-
-_NAMED = re.compile(r"\Aplugin .+? on backend '[^']+': ")  # the driver's handle says that again
 
 
 class PluginActor:
@@ -22,10 +19,9 @@ class PluginActor:
 
     _handle: Handle
 
-    def __init__(self, shipment: bytes, node: str) -> None:
+    def __init__(self, shipment: bytes) -> None:
         self._shipment = Shipment(*wire.unpack(shipment))
         self._folder = self._shipment.folder
-        self._node = node
         self._host = PluginHost()
 
     async def load(self) -> bytes:
@@ -47,7 +43,9 @@ class PluginActor:
     async def _score(self, payload: dict[str, Any]) -> Any:
         began = time.monotonic()
         # A plugin that reads no column still has to be told how many rows there are.
-        scores = await self._handle.ascore(payload["columns"] or {"": [None] * payload["rows"]})
+        call = self._handle.prepare(payload["columns"] or {"": [None] * payload["rows"]})
+        await call.arun()
+        scores = call.result()  # the driver applies on_fault, once, to the whole batch
         return {
             "rewards": scores.rewards,
             "columns": scores.columns,
@@ -56,26 +54,14 @@ class PluginActor:
         }
 
     async def _reply(self, work: Awaitable[Any]) -> bytes:
-        error: list[Any]
         try:
             return wire.pack({"result": await work})
-        except PluginContract as breach:
-            error = ["PluginContract", breach.expected, breach.came, breach.row]
         except PluginFault as failure:
-            error = ["CallFailed", failure.faults[0].kind, self._local(failure.faults[0].message)]
+            error = wire.error_of(CallFailed(failure.faults[0].kind, failure.faults[0].message))
         except Fatal as fatal:
-            error = [type(fatal).__name__, f"on node {self._node}: {self._local(_NAMED.sub('', str(fatal)))}"]
-        return wire.pack({"error": error})
+            error = wire.error_of(fatal.at(plugin=None, backend=None))  # the driver's handle names them
+        return wire.pack({"error": error | {"message": self._local(error["message"])}})
 
     def _local(self, message: str) -> str:
         """Tracebacks name the files as the user knows them."""
         return message.replace(self._folder, "")
-
-
-def result_of(packed: bytes) -> Any:
-    """An actor's result, or its error raised."""
-    reply = wire.unpack(packed)
-    if "error" in reply:
-        name, *args = reply["error"]
-        raise getattr(errors, name, Fatal)(*args)
-    return reply["result"]

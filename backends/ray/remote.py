@@ -1,30 +1,35 @@
-"""Deals a job's slices out to the nodes, and deals them again when a node is lost."""
+"""Carries slices to the nodes, and finds out whether a lost actor went down with its node.
 
-import time
+Calls are not merged here. Each node's own host merges those that reach it, and answers each as soon as it is done.
+"""
+
+import sys
 from collections import Counter
+from concurrent.futures import Future
 from contextlib import suppress
-from typing import Any
+from queue import Empty, SimpleQueue
+from typing import Any, NamedTuple
 
 import ray
-from ray.exceptions import GetTimeoutError, RayActorError
+from ray.exceptions import RayError
 
 from rewardhost.host import wire
-from rewardhost.host.errors import CallFailed, Fatal, PluginBroken, PluginContract
-from rewardhost.host.job import Job
+from rewardhost.host.errors import CallFailed, Fatal, PluginBroken
+from rewardhost.host.job import Job, RoundTrip
 from rewardhost.host.meta import Distribution
 from rewardhost.host.options import LoadOptions
 from rewardhost.host.reference import Reference
-from rewardhost.host.runner import SLICE_BYTES, Runner
+from rewardhost.host.runner import SLICE_BYTES, Pool, Runner
+from rewardhost.host.slices import Slice
+from rewardhost.host.supervisor import Supervisor
 
-from .actor import result_of
-from .fleet import Fleet, Post
+from .nodes import NodeActor, Nodes, result_of
 from .shipment import Shipment
 
 _TICK = 0.05
 _WORTH_A_CALL = 0.01  # seconds of a node's time; a shorter slice costs the driver more than it saves
 _MOST_BYTES = 8 * SLICE_BYTES
 _SLICES_A_NODE = 4  # so that a slow node does not leave the others idle
-_SECOND_CHANCES = 3
 _USUAL_WORKERS = 8
 
 
@@ -33,157 +38,143 @@ class RemoteRunner(Runner):
 
     def __init__(self, plugin: Reference, options: LoadOptions, backend: str, distribution: Distribution) -> None:
         shipment = Shipment.of(plugin, backend, options)
-        self.fleet = Fleet(wire.pack(shipment), distribution, options.start_timeout)
-        self.description, self.sources = self.fleet.description, shipment.files
-        self.isolated = backend == "sidecar"
-        self._width = options.concurrency if self.description.asynchronous else options.workers or _USUAL_WORKERS
-        self.capacity = self._width * len(self.fleet.posts())
-        self.row_seconds = 1.0
-        self.row_bytes = 1024.0
+        nodes = Nodes(wire.pack(shipment), distribution, options)
+        self.description, self.sources = nodes.description, shipment.files
+        width = options.workers or _USUAL_WORKERS
+        if self.description.asynchronous:
+            width = self.description.concurrency_under(options)
+        self.pool = _RemotePool(nodes, width, isolated=backend == "sidecar")
 
-    def slice_size(self, rows: int, nodes: int) -> int:
-        share = -(-rows // nodes)
-        wanted = max(share / _SLICES_A_NODE, min(share, self._width), _WORTH_A_CALL / self.row_seconds)
-        return int(min(wanted, _MOST_BYTES / self.row_bytes)) or 1
 
-    def run(self, job: Job) -> None:
-        _Deal(self, job).run()
+class _Flight(NamedTuple):
+    actor: NodeActor
+    reference: Any
+    reply: Future[bytes]
 
-    def call(self, method: str, payload: Any) -> Any:
-        packed = wire.pack(payload)
-        while not (post := self.fleet.take(posts := self.fleet.posts())):
-            if not posts:
-                raise CallFailed("crashed", _none_left(self.fleet))
-            time.sleep(_TICK)
+
+class _RemotePool(Pool):
+    """A node scores `width` rows at once. If it is `isolated`, its plugin runs in a sidecar and not in the actor."""
+
+    supervisor: Supervisor[NodeActor]
+
+    def __init__(self, nodes: Nodes, width: int, isolated: bool) -> None:
+        self.supervisor = Supervisor(nodes.description, sys.maxsize, concurrency=sys.maxsize)
+        self._nodes = nodes
+        self._width = width
+        self._isolated = isolated
+        self._flights: dict[Slice, _Flight] = {}
+        self._replied: SimpleQueue[Slice | None] = SimpleQueue()
+        self._row_seconds = 1.0
+        self._row_bytes = 1024.0
+
+    def turn(self) -> None:
+        supervisor = self.supervisor
+        actors = self._nodes.refresh()
+        for actor in actors:
+            if actor.ready and actor not in supervisor.workers:
+                supervisor.enlist(actor)
+        for actor, slice in supervisor.abandoned():
+            supervisor.recall(actor, slice)
+            if flight := self._flights.pop(slice, None):
+                ray.cancel(flight.reference)
+        self._judge_losses()
+        if not (actors or supervisor.workers):
+            supervisor.stranded(f"no matching node is left. {self._nodes.last_loss}")
+        self._hand_out()
+        if supervisor.busy:
+            self._collect()
+
+    def wake(self) -> None:
+        self._replied.put(None)
+
+    def _hand_out(self) -> None:
+        supervisor, backlog = self.supervisor, self.supervisor.backlog
+        for actor, slice in supervisor.trials():
+            self._send(actor, slice)
+        # With two slices of a job, a node has the next while its reply travels. But a crash in the actor loses both.
+        most = 2 if self._isolated else 1
+        held = Counter((flight.actor, slice.job) for slice, flight in self._flights.items()) if backlog else Counter()
+        passed_over = 0
+        while passed_over < len(backlog) and (waiting := supervisor.next_in_line()):
+            if free := [actor for actor in supervisor.free() if held[actor, waiting.job] < most]:
+                actor = min(free, key=lambda actor: len(actor.slices))
+                slice = backlog.take(self._slice_size(waiting.job), merge=False)
+                held[actor, slice.job] += 1
+                self._send(actor, supervisor.assign(actor, slice))
+            else:
+                backlog.pass_over()
+                passed_over += 1
+
+    def _slice_size(self, job: Job) -> int:
+        share = -(-job.size // len(self.supervisor.workers))
+        wanted = max(share / _SLICES_A_NODE, min(share, self._width), _WORTH_A_CALL / self._row_seconds)
+        return int(min(wanted, _MOST_BYTES / self._row_bytes)) or 1
+
+    def _send(self, actor: NodeActor, slice: Slice) -> None:
         try:
-            return result_of(ray.get(post.actor.call.remote(method, packed)))
-        except RayActorError as error:
-            self.fleet.replace(post, error)
-            raise CallFailed("crashed", f"its actor on node {post.node} was lost: {error}") from None
-        finally:
-            self.fleet.release(post)
-
-    def close(self) -> None:
-        self.fleet.close()
-
-
-def _none_left(fleet: Fleet) -> str:
-    return f"no matching node is left. {fleet.last_loss}"
-
-
-class _Deal:
-    """One job's way through the fleet, on the calling thread."""
-
-    def __init__(self, runner: RemoteRunner, job: Job) -> None:
-        self._runner, self._fleet, self._job = runner, runner.fleet, job
-        self._rows = sum(map(len, job.pending))
-        self._flights: dict[Any, tuple[Post, range]] = {}
-        self._orphans: list[tuple[Post, range]] = []  # their actor is lost, and it is not yet known why
-        self._lost: set[Post] = set()
-        self._broken: list[PluginBroken] = []
-
-    def run(self) -> None:
-        job = self._job
-        try:
-            while not job.cancelled and (job.pending or self._flights or self._orphans):
-                posts = self._fleet.posts()
-                if self._orphans:
-                    self._judge()
-                if posts:
-                    self._hand_out(posts)
-                while job.pending and not posts:
-                    self._fault(job.pending.popleft(), _none_left(self._fleet))
-                self._collect()
-            if self._broken and not job.proven:
-                raise self._broken[-1]
-        finally:
-            for reference, (post, _) in self._flights.items():
-                self._fleet.release(post)
-                with suppress(Fatal):
-                    self._fleet.check()
-                    ray.cancel(reference)
-
-    def _hand_out(self, posts: list[Post]) -> None:
-        job, runner = self._job, self._runner
-        held = Counter(post for post, _ in self._flights.values())
-        # With two slices, a node has the next while its reply travels. But a crash in the actor would lose both.
-        most = 2 if runner.isolated else 1
-        while job.pending and (post := self._fleet.take(post for post in posts if held[post] < most)):
-            try:
-                rows = job.take(runner.slice_size(self._rows, len(posts)))
-                packed = wire.pack(job.payload(rows))
-                self._flights[post.actor.score.remote(packed)] = post, rows
-            except BaseException:
-                self._fleet.release(post)
-                raise
-            runner.row_bytes = len(packed) / len(rows)
-            held[post] += 1
+            packed = wire.pack(slice.payload())
+        except Exception as error:
+            return self.supervisor.refused(actor, slice, error)
+        self._row_bytes = len(packed) / slice.size
+        if isinstance(slice.job, RoundTrip):
+            reference = actor.handle.call.remote(slice.job.method, packed)
+        else:
+            reference = actor.handle.score.remote(packed)
+        flight = self._flights[slice] = _Flight(actor, reference, reference.future())
+        flight.reply.add_done_callback(lambda _: self._replied.put(slice))
 
     def _collect(self) -> None:
-        references = list(self._flights)
-        if len(references) > 1:
-            references, _ = ray.wait(references, timeout=_TICK)
-        elif not references and (self._job.pending or self._orphans):
-            time.sleep(_TICK)  # for an actor that is starting
-        for reference in references:
-            try:
-                reply = ray.get(reference, timeout=_TICK)
-            except GetTimeoutError:
-                continue
-            except RayActorError as error:
-                reply = error
-            post, rows = self._flights.pop(reference)
-            try:
-                if isinstance(reply, bytes):
-                    self._accept(rows, reply)
-                else:
-                    self._lose(post, rows, reply)
-            finally:
-                self._fleet.release(post)
+        with suppress(Empty):
+            slice = self._replied.get(timeout=_TICK)
+            while True:
+                if slice in self._flights:
+                    self._receive(slice)
+                slice = self._replied.get_nowait()
 
-    def _accept(self, rows: range, reply: bytes) -> None:
-        job = self._job
+    def _receive(self, slice: Any) -> None:
+        actor, _, reply = self._flights.pop(slice)
         try:
-            result = result_of(reply)
-        except PluginContract as breach:
-            raise job.placed(breach, rows) from None
-        except PluginBroken as error:
-            # A node sees only its slice, and bad rows come in runs. The rest of the job may acquit the plugin.
-            self._broken.append(error)
-            if job.proven:
-                job.fail(rows, "crashed", str(error))
-            elif len(rows) < self._rows and len(self._broken) <= _SECOND_CHANCES:
-                job.put_back(rows)
-            else:
-                raise
+            packed = reply.result()
+        except RayError as error:  # it died, its node did, or Ray killed it for want of memory
+            self._nodes.replace(actor, error)
+            for other in actor.slices:
+                self._flights.pop(other, None)
         else:
-            self._runner.row_seconds = result["seconds"] / len(rows)
-            job.proven = job.proven or len(result["faults"]) < len(rows)
-            job.accept(rows, result)
+            self.supervisor.settle(actor, slice, self._result_of, actor, slice, packed)
 
-    def _lose(self, post: Post, rows: range, error: Exception) -> None:
-        self._fleet.replace(post, error)
-        self._lost.add(post)
-        # Behind a sidecar, a row can hardly have killed the actor. Among several calls, it is not known whose did.
-        if (self._runner.isolated or post.suspects > 1) and len(self._lost) <= _SECOND_CHANCES:
-            self._job.put_back(rows)
-        else:
-            self._orphans.append((post, rows))
+    def _result_of(self, actor: NodeActor, slice: Slice, packed: bytes) -> Any:
+        try:
+            result = result_of(packed, actor.node)
+        except PluginBroken as error:  # a node sees only its slice, and the rest of the job may acquit the plugin
+            raise CallFailed("crashed", str(error)) from None
+        if not isinstance(slice.job, RoundTrip):
+            self._row_seconds = result["seconds"] / slice.size
+        return result
 
-    def _judge(self) -> None:
-        """Rows that were lost with their node go elsewhere. If the node lives, one of them crashed the actor."""
-        waiting, self._orphans = self._orphans, []
-        for post, rows in waiting:
-            successor = post.successor
-            assert successor
+    def _judge_losses(self) -> None:
+        """Rows that were lost with their node go elsewhere. If the node lives, they may have crashed the actor."""
+        for actor in self.supervisor.workers.copy():
+            successor = actor.successor
+            if successor is None:
+                continue
             if successor.ready or successor.successor:
-                self._job.fail(rows, "crashed", f"the actor that ran it on node {post.node} died")
+                # Behind a sidecar, a row can hardly have killed the actor, so it gets a second try.
+                running = next(iter(actor.slices)) if len(actor.slices) == 1 and not self._isolated else None
+                reason = f"the actor that ran it on node {actor.node} died: {actor.cause}"
+                self.supervisor.lost_shared(actor, "crashed", reason, running=running)
             elif successor.gone:
-                self._job.put_back(rows)
-            else:
-                self._orphans.append((post, rows))
+                self.supervisor.remove(actor)
 
-    def _fault(self, rows: range, message: str) -> None:
-        """Every one of the rows: narrowing down would be in vain."""
-        faults = [{"row": row, "kind": "crashed", "message": message} for row in range(len(rows))]
-        self._job.accept(rows, {"rewards": [None] * len(rows), "faults": faults})
+    def reset(self) -> None:
+        flights, self._flights = self._flights, {}
+        with suppress(Fatal):
+            self._nodes.check()
+            for flight in flights.values():
+                ray.cancel(flight.reference)
+
+    def close(self) -> None:
+        self.reset()
+        self._nodes.close()
+
+    def after_fork(self) -> None:
+        self._flights = {}  # and every call will be refused

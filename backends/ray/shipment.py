@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 
 from rewardhost.backends.python.sources import snapshot
 from rewardhost.host import wire
-from rewardhost.host.cache import cache_dir
+from rewardhost.host.cache import writable_folder
 from rewardhost.host.errors import LoadError
+from rewardhost.host.functions import Function
 from rewardhost.host.handle import Handle
 from rewardhost.host.options import LoadOptions
 from rewardhost.host.plugin_host import PluginHost
@@ -31,13 +32,15 @@ class Shipment(NamedTuple):
     installed: bool = False
     """The receiver has the plugin too, and `files` only say which version is meant."""
     import_root: str | None = None
+    function: bytes | None = None
     version: str = metadata.version("rewardhost")
 
     @classmethod
     def of(cls, plugin: Reference, backend: str, options: LoadOptions) -> "Shipment":
-        # The sender applies on_fault, once, to the whole batch.
         settings = {name: getattr(options, name) for name in options.model_fields_set}
-        settings |= {"backend": backend, "on_fault": "skip"}
+        settings |= {"backend": backend}
+        if plugin.function:
+            return cls(None, settings, {}, function=plugin.function.pack())
         if plugin.language == "command":
             return cls(None, settings, {})
         attribute = f":{plugin.attribute}" if plugin.attribute else ""
@@ -57,12 +60,14 @@ class Shipment(NamedTuple):
 
         It is named after them, so that C which has not changed is not compiled again.
         """
-        return str(cache_dir() / "shipped" / hashlib.sha256(wire.pack(self.files)).hexdigest()[:32])
+        return str(writable_folder("shipped") / hashlib.sha256(wire.pack(self.files)).hexdigest()[:32])
 
     def load(self, host: PluginHost) -> Handle:
         """On the receiver, in a process that holds no other plugin."""
         if self.version != (own := metadata.version("rewardhost")):
             raise LoadError(f"it has rewardhost {own}, and the driver has {self.version}; install the same on both")
+        if self.function:
+            return host.load(Function.unpack(self.function), **self.settings)
         if self.installed or not self.files:
             handle = host.load(self.plugin, **self.settings)
             for path, source in self.files.items():
@@ -81,7 +86,6 @@ class Shipment(NamedTuple):
     def _write(self, folder: Path) -> None:
         """Others see the folder whole or not at all."""
         try:
-            folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
                 for path, source in self.files.items():
                     target = Path(f"{scratch}/new{path}")

@@ -1,11 +1,10 @@
-"""The worker's side of an `async def` reward: many requests in flight, each with a deadline of its own.
+"""The worker's side of an `async def` reward: many requests in flight, each of which can be given up on alone.
 
 The progress counters say other things here than for a plugin that takes its rows in turn: the first is
 the id of the request whose code is running now, or -1, and the second moves for as long as the loop does.
 """
 
 import asyncio
-import inspect
 import os
 import sys
 import time
@@ -36,7 +35,10 @@ class _Request:
     id: int
     task: Any = None
     timer: asyncio.TimerHandle | None = None
+    began: float = 0.0
     blocked_before: float = 0.0
+    """How long the loop had been blocked when it began, and by itself since."""
+    cpu: float = 0.0
     threads: list[Any] = field(default_factory=list)
 
 
@@ -54,11 +56,10 @@ class _Threads(ThreadPoolExecutor):
 
 
 class AsyncServer:
-    def __init__(self, plugin: PythonPlugin, channel: Channel, progress: Any, timeout: float | None) -> None:
+    def __init__(self, plugin: PythonPlugin, channel: Channel, progress: Any) -> None:
         self._plugin = plugin
         self._channel = channel
         self._progress = progress
-        self._timeout = timeout
         self._frames = wire.FrameReader(2**32)
         self._open: dict[int, _Request] = {}
         self._blocked = 0.0
@@ -93,31 +94,28 @@ class AsyncServer:
         for message in map(wire.unpack, self._frames.feed(data)):
             if "cancel" in message:
                 self._give_up(message["cancel"], "the call was cancelled")
+            elif "late" in message:
+                self._expire(message["late"], message["timeout"])
             else:
-                request = self._open[message["id"]] = _Request(message["id"])
+                request = _Request(message["id"], began=time.monotonic(), blocked_before=self._blocked)
+                self._open[request.id] = request
                 request.task = self._loop.create_task(self._run(request, message["method"], message["payload"]))
 
     async def _run(self, request: _Request, method: str, payload: Any) -> None:
         _current.set(request)
-        if self._timeout is not None:
-            self._arm(request, self._timeout)
         try:
-            result = await self._watched(request, self._call(method, payload))
+            result = await self._watched(request, self._plugin.acall(method, payload))
+        except REPORTED as error:
+            if self._close(request.id):
+                self._channel.fail(request.id, error)
         except BaseException as error:
             if self._close(request.id):
-                failure = self._plugin.failure(error)
-                if not isinstance(failure, REPORTED):
-                    self._progress[0] = request.id
-                    die(failure)
-                self._channel.fail(request.id, failure)
+                self._progress[0] = request.id
+                die(error)
         else:
             # A row that swallowed its cancellation and returned a number is already a fault.
             if self._close(request.id):
-                answer(self._channel, request.id, self._plugin.shaped, method, result)
-
-    async def _call(self, method: str, payload: Any) -> Any:
-        result = self._plugin.begin(method, payload, [0, 0])
-        return await result if inspect.isawaitable(result) else result
+                answer(self._channel, request.id, lambda: result)
 
     @types.coroutine
     def _watched(self, request: _Request, coroutine: Coroutine[Any, Any, Any]) -> Generator[Any, Any, Any]:
@@ -128,13 +126,14 @@ class AsyncServer:
         while True:
             progress[0] = request.id
             progress[1] += 1
-            began = time.monotonic()
+            began, cpu = time.monotonic(), time.thread_time()
             try:
                 awaited = step(value)
             except StopIteration as stop:
                 return stop.value
             finally:
                 progress[0] = -1
+                request.cpu += time.thread_time() - cpu
                 if (spent := time.monotonic() - began) > _BLOCKING:
                     self._blocked += spent
                     request.blocked_before += spent
@@ -143,15 +142,16 @@ class AsyncServer:
             except BaseException as error:
                 step, value = coroutine.throw, error
 
-    def _arm(self, request: _Request, seconds: float) -> None:
-        request.blocked_before = self._blocked
-        request.timer = self._loop.call_later(seconds, self._expire, request)
-
-    def _expire(self, request: _Request) -> None:
-        if (owed := self._blocked - request.blocked_before) > _BLOCKING:
-            self._arm(request, owed)
+    def _expire(self, request_id: int, timeout: float) -> None:
+        """The host finds a row late. It still gets the time for which other rows kept it from the loop."""
+        if (request := self._open.get(request_id)) is None:
+            return
+        left = timeout - (time.monotonic() - request.began) + (self._blocked - request.blocked_before)
+        if left > _BLOCKING:
+            request.timer = self._loop.call_later(left, self._expire, request_id, timeout)
         else:
-            self._give_up(request.id, f"no result within the timeout of {self._timeout:g} s; the row was cancelled")
+            cpu = f"in which it got {request.cpu:.2f} s of CPU time"
+            self._give_up(request_id, f"no result within the timeout of {timeout:g} s, {cpu}; the row was cancelled")
 
     def _give_up(self, request_id: int, reason: str) -> None:
         if request := self._close(request_id):

@@ -1,6 +1,7 @@
 """One worker process, seen from the host: its pipes, its handshake, its output and its end."""
 
 import fcntl
+import io
 import logging
 import mmap
 import os
@@ -9,19 +10,22 @@ import select
 import signal
 import subprocess
 import sys
-import tempfile
 import termios
 import threading
 import time
 from codecs import getincrementaldecoder
 from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
+from tempfile import TemporaryFile, mkdtemp
 from typing import IO, Any
 
 from rewardhost.host import wire
 from rewardhost.host.errors import CallFailed, ConfigError, LoadError, PluginContract, printable, show
 from rewardhost.host.options import LoadOptions
+
+from . import keeper
+from .stopwatch import Stopwatch
 
 _PIPE_SIZE = 1 << 20
 _TAIL = 2000  # characters of output that go into a fault
@@ -31,7 +35,6 @@ _NOISE = re.compile(
     r"|Extension modules: |Current thread's C stack trace|  Binary file |  <truncated rest of calls>).*\n",
     re.MULTILINE,
 )
-_GROUP = 2  # after the protocol's two counters, the keeper notes the worker's process group
 SHUTDOWN_GRACE = 5.0
 
 
@@ -45,7 +48,7 @@ class Launch:
     options: LoadOptions
     ours: bool
     """The worker is our own, and not a foreign command."""
-    env: dict[str, str] = field(default_factory=lambda: dict(os.environ))
+    env: dict[str, str]
     cwd: str = field(default_factory=os.getcwd)
     described: Any = None
 
@@ -59,30 +62,28 @@ class Oversized(ConfigError):
 
 
 class Process:
-    """Never blocks, except to end. One thread at a time may use it; any thread may `kill` it."""
+    """Never blocks, except to end. One thread at a time may use it."""
 
     _popen: Any
 
     def __init__(self, launch: Launch) -> None:
         self.launch = launch
         self.greeting: dict[str, Any] | None = None
-        self.since = time.monotonic()
         self.requests = 0
         self.outbox = bytearray()
         self._sent = 0
-        self._refused = False
         self._frames = wire.FrameReader(launch.options.max_frame)
         self._encoder = wire.Encoder()
         self._tail = ""
-        self._ending = threading.RLock()
-        self._killed = False
+        self.ended = self._reaped = False
         # The thread that drains the worker also starts it, since an interrupt inside Popen would lose the child.
         spawned: Future[None] = Future()
         self._drainer = threading.Thread(target=self._live, args=[spawned], daemon=True)
         try:
             self._drainer.start()
             spawned.result()
-            self._write(wire.pack({"id": 0, "method": "hello", "payload": launch.hello}))
+            self._starting = self.stopwatch(launch.options.start_timeout)
+            self.tell({"id": 0, "method": "hello", "payload": launch.hello})
         except BaseException:
             if not spawned.cancel() and spawned.exception() is None:
                 self.close()
@@ -99,30 +100,43 @@ class Process:
 
     def _spawn(self) -> None:
         launch = self.launch
-        with (
-            tempfile.TemporaryFile(dir="/dev/shm" if os.access("/dev/shm", os.W_OK) else None) as file,
-            open(fcntl.fcntl(file, fcntl.F_DUPFD_CLOEXEC, 3), "r+b", 0) as shared,  # clear of the child's stdio
-        ):
-            shared.truncate(24)
-            self.progress = memoryview(mmap.mmap(shared.fileno(), 24)).cast("q")
+        with ExitStack() as ours, ExitStack() as undo:
+            shared = ours.enter_context(_shared_file())
+            self.progress = memoryview(mmap.mmap(shared.fileno(), keeper.SHARED_BYTES)).cast("q")
             self.progress[0] = -1
-            links = {"REWARDHOST_HOST_PID": str(os.getpid()), "REWARDHOST_PROGRESS_FD": str(shared.fileno())}
+            env = {
+                **launch.env,
+                "REWARDHOST_HOST_PID": str(os.getpid()),
+                "REWARDHOST_PROGRESS_FD": str(shared.fileno()),
+            }
+            self._folder = _temporary_folder(launch.env.get("TMPDIR"))
+            if self._folder:
+                undo.callback(keeper.remove_folder, self._folder)
+                env |= {"TMPDIR": self._folder, "REWARDHOST_TEMPORARY": self._folder}
+            # We keep the reading end open too. Writing to a worker that has died then never raises SIGPIPE.
+            reading, self.writer = os.pipe()
+            self._stdin = [undo.enter_context(io.FileIO(reading)), undo.enter_context(io.FileIO(self.writer, "w"))]
             self._popen = subprocess.Popen(
                 launch.argv,
                 bufsize=0,
-                stdin=subprocess.PIPE,
+                stdin=reading,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
                 cwd=launch.cwd,
-                env={**launch.env, **launch.options.env, **links},
+                env=env,
                 pass_fds=[shared.fileno()],
                 start_new_session=True,
             )
-        self.writer: int = self._popen.stdin.fileno()
+            undo.pop_all()
         self.reader: int = self._popen.stdout.fileno()
         os.set_blocking(self.writer, False)
         with suppress(OSError):  # past the user's quota, a small pipe is only slower
             fcntl.fcntl(self.writer, fcntl.F_SETPIPE_SZ, _PIPE_SIZE)
+
+    def stopwatch(self, limit: float | None) -> Stopwatch | None:
+        """One that starts now, if there is a limit to hold the worker to."""
+        pids = [self._popen.pid, self.progress[keeper.GROUP] or self._popen.pid]
+        return None if limit is None else Stopwatch(pids, limit)
 
     def _drain(self, stderr: IO[bytes]) -> None:
         log = logging.getLogger(f"rewardhost.plugin.{self.launch.name}")
@@ -152,13 +166,13 @@ class Process:
             self._write(packed)
         return size
 
-    def cancel(self, request_id: int) -> None:
-        self._write(wire.pack({"cancel": request_id}))
+    def tell(self, message: dict[str, Any]) -> None:
+        self._write(wire.pack(message))
 
     def _write(self, message: Any) -> None:
         head = wire.prefix(len(message))
         self._sent = 0 if self.outbox else self._try_write(head, message)
-        if self._sent < 4 + len(message) and not self._refused:
+        if self._sent < 4 + len(message):
             self.outbox += head[self._sent :]
             self.outbox += message[max(self._sent - 4, 0) :]
 
@@ -167,9 +181,6 @@ class Process:
             return os.writev(self.writer, parts)
         except BlockingIOError:
             return 0
-        except BrokenPipeError:  # its stdout will tell why
-            self._refused = True
-            return 0
 
     def watch(self, poll: "select.poll") -> None:
         """Write what the pipe now has room for, and register what is worth waking up for."""
@@ -177,7 +188,7 @@ class Process:
         if self.outbox:
             written = self._try_write(self.outbox)
             self._sent += written
-            del self.outbox[: len(self.outbox) if self._refused else written]
+            del self.outbox[:written]
             if self.outbox:
                 poll.register(self.writer, select.POLLOUT)
 
@@ -202,12 +213,12 @@ class Process:
         try:
             if not (readable and (reply := self.receive_one())):
                 timeout = self.launch.options.start_timeout
-                if timeout is not None and time.monotonic() - self.since > timeout:
+                if timeout is not None and self._starting and self._starting.read() > timeout:
                     raise LoadError(self.stop(f"no handshake within start_timeout ({timeout:g} s)"))
                 return
             greeting = wire.result_of(reply)
         except Ended:
-            raise LoadError(f"it did not start: {self.autopsy()}") from None
+            raise LoadError(f"it did not start: {self.cause_of_end()}") from None
         except CallFailed as failure:
             raise LoadError(failure.message) from None
         except PluginContract as breach:
@@ -225,18 +236,23 @@ class Process:
         """Whether the worker left all of the last request in the pipe, so that it cannot be to blame."""
         return int.from_bytes(fcntl.ioctl(self.writer, termios.FIONREAD, bytes(4)), sys.byteorder) >= self._sent
 
-    def autopsy(self) -> str:
+    def cause_of_end(self) -> str:
         """Why the worker closed its pipe, in words. Raises a breach if it left a frame unfinished on purpose."""
         self._drainer.join(1.0)
         if self._drainer.is_alive() and self._popen.poll() is None:
             return self.stop("the worker closed its stdout")
         self.kill(grace=1.0)
-        code = self._popen.returncode
+        status = self.progress[keeper.STATUS]
+        code = os.waitstatus_to_exitcode(status - 1) if status else self._popen.returncode or -signal.SIGKILL
         if code == 0 and self._frames.unfinished:
             raise PluginContract("a whole frame", f"{self._frames.unfinished} bytes of one, and then exit status 0")
         cause = f"exited with status {code}" if code >= 0 else f"was killed by {_signal_name(-code)}"
         limit = self.launch.options.memory_limit
         return self.stop(f"the worker {cause}" + (f" (memory_limit is {limit} bytes)" if limit else ""))
+
+    @property
+    def ran_out_of_memory(self) -> bool:
+        return bool(self.progress[keeper.OUT_OF_MEMORY])
 
     def stop(self, reason: str) -> str:
         """Kill the worker. Returns `reason` and the last that it printed."""
@@ -246,23 +262,27 @@ class Process:
 
     def dismiss(self) -> None:
         """Tell an idle worker to shut down. Follow with `close`."""
-        self._popen.stdin.close()
+        for end in self._stdin:
+            end.close()
 
     def kill(self, grace: float = 0.0) -> None:
         """End the worker and all that it started, after `grace` seconds in which it may end by itself."""
-        with self._ending:
-            if not self._killed:
-                try:
-                    self._await_exit(grace)
-                finally:
-                    self._popen.terminate()  # the keeper's cue
-                    self._await_exit(SHUTDOWN_GRACE)
-                    self._popen.kill()
-                    if group := self.progress[_GROUP]:  # the keeper was killed before it had done its work
-                        with suppress(ProcessLookupError, PermissionError):
-                            os.killpg(group, signal.SIGKILL)
-                    self._popen.wait()
-                    self._killed = True
+        self.ended = True
+        if self._reaped:
+            return
+        try:
+            self._await_exit(grace)
+        finally:
+            self._popen.terminate()  # the keeper's cue
+            self._await_exit(SHUTDOWN_GRACE)
+            self._popen.kill()
+            # What follows is the keeper's work, unless it was killed itself.
+            if group := self.progress[keeper.GROUP]:
+                with suppress(ProcessLookupError, PermissionError):
+                    os.killpg(group, signal.SIGKILL)
+            self._popen.wait()
+            keeper.remove_folder(self._folder)
+            self._reaped = True
 
     def _await_exit(self, seconds: float) -> None:
         # The keeper holds stderr to the last, so this wakes sooner than polling does, with the tail complete.
@@ -279,14 +299,14 @@ class Process:
         try:
             self.kill(grace)
         finally:
-            self._popen.stdin.close()
+            self.dismiss()
             self._popen.stdout.close()
 
     def disown(self) -> None:
         """In a forked child: let go of the parent's worker without touching it."""
         self._popen.returncode = 0
-        self._killed = True
-        for pipe in (self._popen.stdin, self._popen.stdout, self._popen.stderr):
+        self.ended = self._reaped = True
+        for pipe in (*self._stdin, self._popen.stdout, self._popen.stderr):
             pipe.close()
 
 
@@ -301,6 +321,22 @@ def close_all(processes: list[Process]) -> None:
     finally:
         for process in processes:
             process.close()
+
+
+def _shared_file() -> IO[bytes]:
+    """For the counters. It is not in /dev/shm, which trainers fill: touching its pages would then raise SIGBUS."""
+    # A Python that was built for an old C library, as conda's is, has no memfd_create.
+    with io.FileIO(os.memfd_create("rewardhost"), "r+") if hasattr(os, "memfd_create") else TemporaryFile() as file:
+        os.write(file.fileno(), bytes(keeper.SHARED_BYTES))
+        return io.FileIO(fcntl.fcntl(file, fcntl.F_DUPFD_CLOEXEC, 3), "r+")  # clear of the child's stdio
+
+
+def _temporary_folder(parent: str | None) -> str:
+    """A worker's own, so that what a killed row leaves can be removed. Empty if no disk has room for one."""
+    for place in (parent, None):
+        with suppress(OSError):
+            return os.path.abspath(mkdtemp(prefix="rh", dir=place or None))  # short, since sockets are made in it
+    return ""
 
 
 def _signal_name(number: int) -> str:

@@ -12,13 +12,17 @@ from typing import Any
 
 from rewardhost.backends.python.faults import describe
 from rewardhost.host import wire
-from rewardhost.host.errors import CallFailed, ConfigError, PluginContract
+from rewardhost.host.errors import CallFailed, Fatal
 
-REPORTED = (CallFailed, ConfigError, PluginContract)
+from . import keeper
+
+REPORTED = (CallFailed, Fatal)
 
 
 class Channel:
     """The protocol's two pipes, moved to where neither the plugin nor its children can reach them."""
+
+    max_frame = sys.maxsize
 
     def __init__(self) -> None:
         self.requests = open(os.dup(0), "rb")  # noqa: SIM115
@@ -37,13 +41,17 @@ class Channel:
         """The next request, or nothing once the host has closed the pipe."""
         return self.requests.read(int.from_bytes(self.requests.read(4)))
 
-    def write(self, *parts: Any) -> None:
-        self._replies.write(b"".join((wire.prefix(sum(map(len, parts))), *parts)))
+    def write(self, request_id: int | None, *parts: Any) -> None:
+        """A reply that the host would refuse is not sent, since refusing it would cost every request in flight."""
+        if (size := sum(map(len, parts))) > self.max_frame:
+            parts = (wire.pack({"id": request_id, "too_large": size}),)
+            size = len(parts[0])
+        self._replies.write(b"".join((wire.prefix(size), *parts)))
         self._replies.flush()
 
     def send(self, reply: dict[str, Any]) -> None:
         with self._encoder.encode(reply) as packed:
-            self.write(packed)
+            self.write(reply.get("id"), packed)
 
     def fail(self, request_id: int, error: Any) -> None:
         self.send({"id": request_id, "error": wire.error_of(error)})
@@ -64,7 +72,8 @@ class _Library:
             self._progress[0] = -1
             request_id, method, payload = wire.split_request(message)
             try:
-                channel.write(wire.result_head(request_id), self._instance.call(method, payload, self._progress))
+                result = self._instance.call(method, payload, self._progress)
+                channel.write(request_id, wire.result_head(request_id), result)
             except REPORTED as error:
                 channel.fail(request_id, error)
         self._instance.close()
@@ -74,27 +83,32 @@ class _Module:
     """Runs a Python plugin on the main thread, under its real name."""
 
     def __init__(self, hello: dict[str, Any], progress: memoryview) -> None:
-        from rewardhost.backends.python.importer import Importer
+        from rewardhost.backends.python.importer import FunctionImporter, Importer
         from rewardhost.backends.python.plugin import PythonPlugin
         from rewardhost.backends.python.sources import Code
 
-        self._hello = hello
         self._progress: Any = progress
         self._loop: Any = None
-        code = Code(**hello["code"])
-        known = set(code.files)
-        if code.root:
+        code = Code(**hello["code"]) if "code" in hello else None
+        known = set(code.files if code else ())
+        if code and code.root:
             # For the processes that the plugin spawns: its folder comes right after the standard library.
             library = os.path.dirname(os.path.dirname(os.__file__))
             sys.path.insert(0, code.root)
             sys.path.sort(key=lambda entry: not entry.startswith(f"{library}/python") or "-packages" in entry)
         # A worker that has hit its limit may still hold the memory, so the next row gets a new one.
-        fatal = (KeyboardInterrupt, MemoryError) if hello["memory_limit"] else (KeyboardInterrupt,)
+        interrupts = (KeyboardInterrupt, MemoryError) if hello["memory_limit"] else (KeyboardInterrupt,)
         self._plugin = PythonPlugin(
-            Importer(code), hello["name"], hello["attribute"], hello["config"], self._wait, fatal
+            Importer(code) if code else FunctionImporter(hello["function"]),
+            hello["name"],
+            hello["attribute"],
+            hello["track_reads"],
+            hello["config"],
+            self._wait,
+            interrupts,
         )
-        found = {path: source for path, source in code.files.items() if path not in known}
-        self.greeting = {"description": self._plugin.description, "files": found}
+        found = {path: source for path, source in code.files.items() if path not in known} if code else {}
+        self.greeting = {"description": self._plugin.description, "files": found, "data": self._plugin.data_files}
 
     def _wait(self, awaitable: Awaitable[Any]) -> Any:
         import asyncio
@@ -108,8 +122,7 @@ class _Module:
         if self._plugin.rows and self._plugin.rows.asynchronous:
             from .async_worker import AsyncServer
 
-            server = AsyncServer(self._plugin, channel, self._progress, self._hello["timeout"])
-            self._wait(server.serve())
+            self._wait(AsyncServer(self._plugin, channel, self._progress).serve())
         else:
             while message := channel.read():
                 self._progress[0] = -1
@@ -137,7 +150,7 @@ def main() -> None:
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     faulthandler.enable()
     shared = int(os.environ.pop("REWARDHOST_PROGRESS_FD"))
-    progress = memoryview(mmap.mmap(shared, 16)).cast("q")
+    progress = memoryview(mmap.mmap(shared, keeper.SHARED_BYTES)).cast("q")
     os.close(shared)
     if not (message := channel.read()):
         return
@@ -148,17 +161,19 @@ def main() -> None:
         channel.fail(0, error)
         return
     answer(channel, 0, lambda: {"protocol": wire.PROTOCOL, **plugin.greeting})
+    channel.max_frame = hello["max_frame"]
     try:
         plugin.serve(channel)
     except SystemExit:  # in a child that the plugin forked
         raise
     except BaseException as error:
+        progress[keeper.OUT_OF_MEMORY] = isinstance(error, MemoryError)
         die(error)
 
 
 def die(error: BaseException) -> None:
     """End now, without waiting for the plugin's threads. The host quotes what this prints."""
     try:
-        print(describe(error)[1], file=sys.stderr)
+        os.write(2, f"{describe(error)[1]}\n".encode())
     finally:
         os._exit(1)

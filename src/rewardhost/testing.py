@@ -1,7 +1,6 @@
 """Checks that any reward should pass, for its author's own tests. `rewardhost check` prints the same report."""
 
 import math
-import os
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -10,12 +9,13 @@ from typing import Any, Literal
 from .host.columns import select
 from .host.description import Description
 from .host.errors import ConfigError, PluginBroken, PluginContract
+from .host.functions import Function
 from .host.handle import Handle
 from .host.options import LoadOptions
 from .host.plugin_host import PluginHost
-from .host.reference import registered, resolve
+from .host.reference import Plugin, normalized, registered, resolve
 from .host.schema import TEXT_KINDS, Column
-from .host.scores import Batch, Scores
+from .host.scores import Batch, Columns, Scores
 
 __all__ = ["AWKWARD_TEXTS", "Finding", "Report", "assert_sound", "check_plugin"]
 
@@ -46,7 +46,6 @@ _MOST_TIMEOUTS = 2  # after which the other awkward rows are not worth the wait
 _MOST_SINGLE_ROWS = 32
 
 FindingKind = Literal["breach", "raised", "timeout", "crashed", "input", "none", "repeat", "order", "backend"]
-Columns = dict[str, list[Any]]
 
 
 @dataclass(frozen=True)
@@ -83,7 +82,7 @@ class Report:
 
 
 def assert_sound(
-    plugin: str | os.PathLike[str] | None = None,
+    plugin: Plugin | None = None,
     batch: Batch | None = None,
     *,
     tolerance: float = 1e-6,
@@ -98,7 +97,7 @@ def assert_sound(
 
 
 def check_plugin(
-    plugin: str | os.PathLike[str] | None = None,
+    plugin: Plugin | None = None,
     batch: Batch | None = None,
     *,
     tolerance: float = 1e-6,
@@ -109,14 +108,14 @@ def check_plugin(
     Without a `batch`, a few rows are made up. Rewards within `tolerance` count as equal, and `settings` are
     those of `PluginHost.load`. The sidecar goes first, and what crashes or hangs there never runs in this process.
     """
-    plugin = None if plugin is None else os.fspath(plugin)
+    given = normalized(plugin)
     if refused := settings.keys() & {"backend", "on_fault"}:
         raise ConfigError(f"a check chooses {' and '.join(sorted(refused))} itself")
-    report = Report(plugin or "the command")
+    report = Report(given.name if isinstance(given, Function) else given or "the command")
     check = _Check(report, tolerance)
     with PluginHost() as host:
-        check.run(host, plugin, batch, {"backend": "sidecar", "timeout": _TIMEOUT, "workers": 1, **settings})
-        for backend in _in_process_backends(plugin):
+        check.run(host, given, batch, {"backend": "sidecar", "timeout": _TIMEOUT, "workers": 1, **settings})
+        for backend in _in_process_backends(given):
             unhonoured = LoadOptions.parse(settings).written - registered("backends")[backend].load().settings
             if {finding.kind for finding in report.findings} & {"breach", "timeout", "crashed"}:
                 report.skipped[backend] = "what went wrong in the sidecar could take this process down"
@@ -126,11 +125,11 @@ def check_plugin(
                 report.skipped[backend] = "'env' needs a sidecar"
             else:
                 kept = {key: settings[key] for key in settings.keys() - unhonoured}
-                check.run(host, plugin, batch, {"backend": backend, **kept})
+                check.run(host, given, batch, {"backend": backend, **kept})
     return report
 
 
-def _in_process_backends(plugin: str | None) -> list[str]:
+def _in_process_backends(plugin: str | Function | None) -> list[str]:
     backends = registered("backends")
     return [
         name
@@ -187,10 +186,12 @@ class _Check:
         self._expected: Scores | None = None
         self._case = ""
 
-    def run(self, host: PluginHost, plugin: str | None, batch: Batch | None, settings: dict[str, Any]) -> None:
+    def run(
+        self, host: PluginHost, plugin: str | Function | None, batch: Batch | None, settings: dict[str, Any]
+    ) -> None:
         self._case = "while loading"
         try:
-            handle = host.load(plugin, on_fault="skip", **settings)
+            handle = host.load(plugin, **settings)
             self._exercise(handle, batch)
             host.unload(handle)
         except (PluginContract, PluginBroken) as error:
@@ -216,21 +217,21 @@ class _Check:
             return
         self._case = "with all rows in one batch"
         rows = list(range(len(self._cases)))
-        scores = handle.score(self._columns)
+        scores = _score(handle, self._columns)
         if self._expected is None:
             self._expected = scores
             if not scores.faults and set(scores.rewards) == {None}:
                 advice = "Is a `return` missing? If not, check it on rows that it applies to."
                 self._find("none", handle.backend, "on every row", f"the reward is None. {advice}")
         self._compare("backend", handle, rows, scores, "on sidecar", f"on {handle.backend}")
-        if self._compare("repeat", handle, rows, handle.score(self._columns), "at first", "when scored again"):
+        if self._compare("repeat", handle, rows, _score(handle, self._columns), "at first", "when scored again"):
             self._try_orders(handle, rows)
         self._time(handle)
 
     def _try_rows(self, handle: Handle, ordinary: Columns) -> bool:
         """Report the rows that fault, and keep the others for the comparisons. False if there are none."""
         self._case = "on ordinary rows"
-        scores = handle.score(ordinary)
+        scores = _score(handle, ordinary)
         faulted = {fault.row for fault in scores.faults}
         for kind in dict.fromkeys(fault.kind for fault in scores.faults):
             first, *others = [fault for fault in scores.faults if fault.kind == kind]
@@ -246,7 +247,7 @@ class _Check:
             columns = _pick(ordinary, good[:4])
             columns[name][0] = value
             try:
-                faults = handle.score(columns).faults
+                faults = _score(handle, columns).faults
             except PluginContract as breach:
                 self._broke(handle.backend, breach)
                 continue
@@ -263,12 +264,12 @@ class _Check:
 
     def _try_orders(self, handle: Handle, rows: list[int]) -> None:
         backwards = rows[::-1]
-        scores = handle.score(_pick(self._columns, backwards))
+        scores = _score(handle, _pick(self._columns, backwards))
         if not self._compare("order", handle, backwards, scores, "in order", "with the batch reversed"):
             return
         if handle.description.splittable and handle.description.group_by is None:
             for row in rows[:: 1 + len(rows) // _MOST_SINGLE_ROWS]:
-                scores = handle.score(_pick(self._columns, [row]))
+                scores = _score(handle, _pick(self._columns, [row]))
                 if not self._compare("order", handle, [row], scores, "in a batch", "alone"):
                     return
 
@@ -297,11 +298,18 @@ class _Check:
         for size in (self._ordinary, 64, 1024):
             columns = _pick(self._columns, [row % self._ordinary for row in range(max(size, self._ordinary))])
             began = time.perf_counter()
-            rows = len(handle.score(columns).rewards)
+            rows = len(_score(handle, columns).rewards)
             spent = time.perf_counter() - began
             self.report.microseconds[handle.backend] = spent / rows * 1e6
             if spent > 0.02:
                 break
+
+
+def _score(handle: Handle, columns: Columns) -> Scores:
+    """With its faults as they are: a check reports them itself, so none is raised, counted or logged."""
+    call = handle.prepare(columns)
+    call.run()
+    return call.result()
 
 
 def _cause(message: str) -> str:

@@ -11,7 +11,7 @@ import pytest
 from support import PLUGINS, alive, eventually
 
 from rewardhost import ConfigError, LoadError, PluginBroken, PluginContract, PluginFault
-from rewardhost.backends.sidecar.runner import default_workers
+from rewardhost.backends.sidecar.machine import default_workers
 
 BOTH = [
     ("raise", "raised", "division by zero"),

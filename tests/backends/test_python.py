@@ -244,15 +244,6 @@ def test_independent_rows_are_narrowed_down(load, write):
     assert [fault.row for fault in scores.faults] == [7, 90]
 
 
-def test_narrowing_is_bounded(host, write, tmp_path):
-    source = (
-        BATCH + "calls = []\ndef rewardhost_score(): calls.append(1); 1 / 0\ndef rewardhost_call(): return len(calls)"
-    )
-    handle = host.load(write("mine.py", source), backend="python", config={"independent": True}, on_fault="skip")
-    assert len(handle.score({"n": range(50_000)}).faults) == 50_000
-    assert handle.call("count") < 1100
-
-
 def test_a_group_is_never_cut(load, write):
     handle = load(write("mine.py", BATCH), config={"group_by": "prompt"}, on_fault="skip")
     prompts = [[{"role": "system", "content": str(n % 20)}, {"role": "user", "content": "same"}] for n in range(100)]

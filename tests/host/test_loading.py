@@ -46,7 +46,7 @@ def test_the_default_backend(host, plugin, settings, backend):
         (PYTHON, {"memory_limit": "lots"}, "such as"),
         (PYTHON, {"config": {"scale": print}}, "plain data"),
         (PYTHON, {"command": ["true"]}, "either a plugin or a command"),
-        (len, {}, "name the plugin's file"),
+        (4, {}, "give a function, or name the plugin's file"),
         (PYTHON, {"env": {"A=1": ""}}, "illegal environment variable name"),
         (None, {}, "either a plugin or a command"),
         (None, {"command": "grader --serve"}, "valid list"),

@@ -11,12 +11,9 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from support import eventually
 
 from rewardhost import ConfigError, PluginFault, SchemaMismatch
 from rewardhost.integrations import openrlhf, trl, verl
-from rewardhost.integrations.gather import Gatherer, may_gather
-from rewardhost.pipeline import Pipeline, Step
 
 SKIP = 'on_fault = "skip"'
 NO_FAULTS = {"faults/raised": 0, "faults/timeout": 0, "faults/crashed": 0, "faults/input": 0}
@@ -62,7 +59,8 @@ def test_a_fault_raises_by_default(config, caplog):
 def test_a_trl_function_gets_plain_columns_and_the_step_but_nothing_live(single):
     path = single("""
         def theirs(prompts, completions, completion_ids, trainer_state, **kwargs):
-            assert kwargs == {"level": [3]} and prompts == [[{"role": "user", "content": [{"type": "image"}]}]]
+            assert kwargs.keys() == {"level", "log_extra", "log_metric"} and kwargs["level"] == [3]
+            assert prompts == [[{"role": "user", "content": [{"type": "image"}]}]]
             return [trainer_state.global_step + sum(ids) for ids in completion_ids]
     """)
     rewards = trl.reward_func(path)(
@@ -175,26 +173,6 @@ def test_verl_threads_get_their_own_rewards_and_their_own_errors(write):
     with ThreadPoolExecutor(16) as threads:
         results = list(threads.map(score, range(2000)))
     assert results == [{0: PluginFault, 1: SchemaMismatch}.get(n % 50, n % 3 == 0) for n in range(2000)]
-
-
-def test_rows_that_queue_behind_a_call_go_together():
-    batches = []
-
-    def score(rows):
-        batches.append(len(rows))
-        if len(batches) == 1:
-            eventually(lambda: len(rows) + len(gatherer._queue) == 8)
-        return [{"twice": 2 * row["n"]} for row in rows]
-
-    gatherer = Gatherer(score)
-    with ThreadPoolExecutor(8) as threads:
-        assert [result["twice"] for result in threads.map(gatherer, ({"n": n} for n in range(8)))] == [*range(0, 16, 2)]
-    assert sum(batches) == 8 and len(batches) <= 2
-
-
-def test_only_plugins_that_cannot_hang_are_gathered(config):
-    with Pipeline.from_config(config()) as mixed, Pipeline([Step("a", "builtin:numeric_answer")]) as bundled:
-        assert (may_gather(mixed), may_gather(bundled)) == (False, True)
 
 
 LONG = "<|im_start|>user\nA long question, whose example answer is \\boxed{4} .<|im_end|>\n<|im_start|>assistant\n"

@@ -20,13 +20,14 @@ def load(request, host, write):
 def test_a_trl_function_gets_messages_columns_and_nulls_as_they_are(load, kind):
     handle = load(f"""
         {kind} accuracy(prompts, completions, solution, log_extra=None, **kwargs):
-            assert kwargs == {{"level": [1, 2], "completion_ids": [[7], [8]]}} and log_extra is None
+            assert callable(kwargs.pop("log_metric")) and log_extra is None
+            assert kwargs == {{"level": [1, 2], "completion_ids": [[7], [8]]}}
             return [gold and float(chat[0]["content"] == gold) for chat, gold in zip(completions, solution)]
     """)
-    batch = {"completion": CHAT, "solution": ["4", None], "level": [1, 2], "completion_ids": [[7], [8]]}
-    assert handle.score(batch).rewards == [1.0, None]
+    batch = {"prompt": ["?", "?"], "completion": CHAT, "level": [1, 2], "completion_ids": [[7], [8]]}
+    assert handle.score(batch | {"solution": ["4", None]}).rewards == [1.0, None]
     with pytest.raises(SchemaMismatch, match="'solution' is missing"):
-        handle.score({"completion": CHAT})
+        handle.score(batch)
 
 
 def test_a_trl_batch_is_never_split(host, write):
@@ -52,10 +53,10 @@ def test_a_verl_function_is_found_and_its_dict_becomes_columns(load, kind):
             1 / len(ground_truth)
             return {{"score": score if pred == ground_truth else penalty, "pred": pred, "reward": len(extra_info)}}
         """,
-        config={"penalty": -1},
+        config={"penalty": -1, "data_source": "quiz"},
         on_fault="skip",
     )
-    scores = handle.score({"completion": [*CHAT, "6"], "answer": ["4", "4", ""], "score": [9, 9, 9]})
+    scores = handle.score({"completion": [*CHAT, "6"], "answer": ["4", "4", []], "score": [9, 9, 9]})
     assert scores.rewards == [1.0, -1.0, None]
     assert scores.columns == {"pred": ["4", "5", None], "own_reward": [0, 0, None]}
     assert [(fault.row, fault.kind) for fault in scores.faults] == [(2, "raised")]
@@ -68,12 +69,49 @@ def test_a_column_that_a_verl_function_uses_must_be_there(load):
         handle.score({"completion": [""], "want": ["a"]})
 
 
+def test_the_signature_says_which_columns_are_needed_whatever_the_body_does(load):
+    handle = load("""
+        def grade(solution_str, ground_truth, **rest):
+            return solution_str == ground_truth
+
+        def compute_score(data_source, solution_str, ground_truth, extra_info=None):
+            return grade(**locals())
+    """)
+    batch = {"data_source": ["a"], "completion": ["4"], "answer": ["4"]}
+    assert handle.score(batch).rewards == [1]
+    for name in batch:
+        with pytest.raises(SchemaMismatch) as refusal:
+            handle.score({other: values for other, values in batch.items() if other != name})
+        assert refusal.value.column == name
+
+
+def test_rows_with_different_trainer_states_do_not_share_a_call(load):
+    handle = load("def f(completions, trainer_state): return [trainer_state.global_step] * len(completions)")
+    states = [{"global_step": step} for step in (1, 1, 2, 1)]
+    assert handle.score({"completion": ["a"] * 4, "trainer_state": states}).rewards == [1, 1, 2, 1]
+
+
+def test_an_unedited_trl_function_can_lose_one_row_to_a_hang(host, write):
+    source = "import time\ndef f(completions, **kwargs): return [time.sleep(99 * (t == '')) or 1 for t in completions]"
+    handle = host.load(write("theirs.py", source), independent=True, timeout=0.5, on_fault="skip")
+    scores = handle.score({"completion": ["a"] * 5 + [""] + ["a"] * 10})
+    assert scores.rewards == [1] * 5 + [None] + [1] * 10
+    assert [(fault.row, fault.kind) for fault in scores.faults] == [(5, "timeout")]
+
+
+def test_an_unedited_trl_function_can_be_given_whole_groups(load):
+    source = "def f(prompts, completions): return [prompts.count(p) / bool(c) for p, c in zip(prompts, completions)]"
+    handle = load(source, group_by="prompt", on_fault="skip")
+    scores = handle.score({"prompt": [*"abcabca"], "completion": ["x", "", *"xxxxx"]})
+    assert scores.rewards == [3, None, 2, 3, None, 2, 3]
+
+
 def test_a_function_for_verls_batch_manager(load):
     handle = load("""
         def batched(data_sources, solution_strs, ground_truths, extra_infos):
             return [{"score": a == b, "of": len(solution_strs)} for a, b in zip(solution_strs, ground_truths)]
     """)
-    scores = handle.score({"completion": CHAT, "answer": ["4", "4"]})
+    scores = handle.score({"completion": CHAT, "answer": ["4", "4"], "data_source": ["a", "a"]})
     assert (scores.rewards, scores.columns) == ([1, 0], {"of": [2, 2]})
 
 
@@ -87,7 +125,7 @@ FACTORIES = """
         return functools.partial(scaled, scale=scale)
 
     def closure(scale):
-        return lambda solution_str, ground_truth, **kwargs: scale * len(solution_str)
+        return lambda solution_str, **kwargs: scale * len(solution_str)
 
     def of_config(config):
         return lambda completion: config["scale"] * len(completion)
@@ -121,7 +159,6 @@ def test_factories_are_told_from_rewards(load):
     [
         ("def f(completions, log_metric, **kwargs): pass", "log_metric"),
         ("def f(completions, environments=None): return environments", "environments"),
-        ("def f(completions, **kwargs): return kwargs.get('environments')", "environments"),
         ("def f(solution_str, reward_model_tokenizer): pass", "reward_model_tokenizer"),
     ],
 )

@@ -127,11 +127,13 @@ def test_missing_columns_are_all_named_before_any_row_is_scored(step, calls):
         step("c", "y: int = 0", "1", columns={"y": "frist"}),
     ]
     with Pipeline(steps) as pipeline, pytest.raises(MissingColumn) as refusal:
-        pipeline.score({"x": [1], "info": [{"truht": 1}]})
+        pipeline.check({"x": [1], "info": [{"truht": 1}]})
     error = pickle.loads(pickle.dumps(refusal.value))
     assert (error.column, error.have) == ("answer", ["x", "info", "info.truht"])
     assert "step 'b' reads 'info.truth' (did you mean 'info.truht'?)" in str(error)
     assert "step 'c' reads 'frist' (did you mean 'first'?)" in str(error)
+    with Pipeline(steps) as pipeline, pytest.raises(MissingColumn, match="(?s)2 problems.*'info.truth'.*'frist'"):
+        pipeline.score({"x": [1]})
     assert calls("first") == []
 
 

@@ -130,8 +130,7 @@ def test_a_changed_gate_stops_the_run(step):
     [
         ({"config": {"k": 2}}, "the setting 'config.k' of step 'a' changed"),
         ({"config": {}}, "the setting 'config.k' of step 'a' is gone"),
-        ({"weight": 2}, "'weight'"),
-        ({"on_fault": 0}, "'on_fault'"),
+        ({"accepts_blank": True}, "'accepts_blank'"),
         ({"when": "x"}, "'when'"),
         ({"columns": {"x": "y"}}, "'columns'"),
         ({"journal": False}, "'journal'"),

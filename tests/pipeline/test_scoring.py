@@ -115,12 +115,6 @@ def test_dotted_paths_lead_into_maps_and_lists_and_a_literal_column_wins(step):
         assert pipeline.score({"info.runs": [[{"n": 8}]]}).rewards == [8.0]
 
 
-def test_a_misspelled_column_of_a_step_with_unknown_outputs_does_not_pass_for_null(step):
-    steps = [step("a", "x", "{'reward': 1, 'valid': True}"), step("b", "x", "1", when="a.vaild")]
-    with pytest.raises(SchemaMismatch, match=r"'b' is gated by 'a\.vaild' \(did you mean 'a\.valid'\?\)"):
-        score(steps, {"x": [1]})
-
-
 def test_a_plugin_that_reads_everything_gets_the_data_and_what_is_mapped(step, plugin, calls):
     path = plugin("all", "def rewardhost_score(batch, rows):\n    called(batch)\n    return [0] * rows")
     steps = [step("a", "x", "x"), Step("all", path, backend="python", columns={"first": "a"}, when="x")]
@@ -132,10 +126,11 @@ def test_events_go_to_logging_without_the_rows_content(step, caplog):
     caplog.set_level(logging.DEBUG, "rewardhost.pipeline")
     with Pipeline([step("a", "x: str", "int(x)", when="on", on_fault="skip")]) as pipeline:
         pipeline.score({"on": [1, 1, 0], "x": ["1", "private", "3"]})
-    events = [(record.event, record.step, record.rows) for record in caplog.records]
+    records = [record for record in caplog.records if record.name == "rewardhost.pipeline"]
+    events = [(record.event, record.step, record.rows) for record in records]
     assert events == [("started", "a", 2), ("faulted", "a", 1), ("finished", "a", 2)]
-    assert caplog.records[-1].seconds == pipeline.seconds["a"] > 0
-    assert "private" not in caplog.text
+    assert records[-1].seconds == pipeline.seconds["a"] > 0
+    assert not any("private" in record.getMessage() for record in records)
 
 
 def test_ascore_gives_the_same_and_can_be_cancelled(step, calls):

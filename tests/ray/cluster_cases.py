@@ -10,13 +10,15 @@ import signal
 import subprocess
 import sys
 import textwrap
-from concurrent.futures import ThreadPoolExecutor
+import time
+from concurrent.futures import Future, ThreadPoolExecutor
 
 import pytest
 import ray
 from support import ROOT, alive, eventually
 
 from rewardhost import ConfigError, HandleClosed, LoadError, PluginBroken, PluginContract, PluginFault, SchemaMismatch
+from rewardhost.backends.ray import remote
 from rewardhost.pipeline import Pipeline, Step
 
 from . import offline
@@ -144,7 +146,48 @@ def test_a_run_of_crashing_rows_is_not_taken_for_a_broken_plugin(host, where):
 
 def test_a_plugin_that_crashes_on_every_row_is_broken(host, where):
     with pytest.raises(PluginBroken):
-        host.load(where, distribution=JUDGE, workers=2).score({"completion": ["crash"] * 40})
+        host.load(where, distribution=JUDGE, workers=2, on_fault=0).score({"completion": ["crash"] * 600})
+
+
+def test_a_function_travels_and_its_fatal_errors_come_back(host, cluster):
+    def score(completion: str):
+        if completion == "key":
+            raise ConfigError("bad API key")
+        return len(completion) * scale
+
+    scale = 3
+    handle = host.load(score, distribution=JUDGE, on_fault=0)
+    assert handle.score({"completion": ["ab"]}).rewards == [6]
+    with pytest.raises(ConfigError, match="bad API key") as caught:
+        handle.score({"completion": [None, "a", "key"]})
+    assert (caught.value.node, caught.value.row) == (cluster.judge.node_id, 2)
+
+
+def test_calls_that_wait_on_a_node_go_to_the_plugin_together(host, cluster):
+    def sizes(completions):
+        time.sleep(0.1)
+        return [len(completions)] * len(completions)
+
+    handle = host.load(sizes, independent=True, distribution=JUDGE)
+
+    async def main():
+        return await asyncio.gather(*(handle.ascore({"completion": ["a"]}) for _ in range(64)))
+
+    assert max(scores.rewards[0] for scores in asyncio.run(main())) > 8
+
+
+def test_an_actor_that_ray_kills_for_memory_is_replaced(host, where, monkeypatch):
+    """Ray's own error is put in the place of one reply, since really filling the memory would harm others."""
+    handle = host.load(where, distribution=JUDGE)
+    killed = Future()
+    killed.set_exception(ray.exceptions.OutOfMemoryError("the node is running low on memory"))
+    replies = [killed]
+    flight = remote._Flight
+    monkeypatch.setattr(
+        remote, "_Flight", lambda actor, reference, reply: flight(actor, reference, replies.pop() if replies else reply)
+    )
+    assert handle.score({"completion": ["ab"]}).rewards == [2]
+    assert not replies
 
 
 def test_load_errors_come_from_the_node(host, cluster, write):

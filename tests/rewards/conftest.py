@@ -16,7 +16,12 @@ def builtin():
             if key not in loaded:
                 workers = None if backend == "python" else 1
                 loaded[key] = host.load(
-                    f"builtin:{name}", backend=backend, config=config, on_fault="skip", workers=workers
+                    f"builtin:{name}",
+                    backend=backend,
+                    config=config,
+                    on_fault="skip",
+                    max_fault_share=1,
+                    workers=workers,
                 )
             return loaded[key]
 

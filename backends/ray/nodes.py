@@ -1,9 +1,7 @@
 """One actor on each node that matches a distribution, kept up as nodes come and go."""
 
 import os
-import threading
 import time
-from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
@@ -11,11 +9,14 @@ import ray
 from ray.exceptions import RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from rewardhost.host import wire
 from rewardhost.host.description import Description
 from rewardhost.host.errors import ConfigError, Fatal, HandleClosed, LoadError, suggest
 from rewardhost.host.meta import Distribution
+from rewardhost.host.options import LoadOptions
+from rewardhost.host.supervisor import Worker
 
-from .actor import PluginActor, result_of
+from .actor import PluginActor
 
 # An actor reserves no CPU, so it never queues behind a trainer that holds them all. Ray retries nothing:
 # it cannot tell a lost node from a row that crashes whatever it is sent to.
@@ -29,135 +30,124 @@ _SHUTDOWN = 10.0
 _NOT_TAGS = ("ray.io/node-id", "node:", "memory", "object_store_memory")
 
 
-class Post:
+def result_of(packed: bytes, node: str) -> Any:
+    """An actor's result, or its error raised."""
+    try:
+        return wire.result_of(wire.unpack(packed))
+    except Fatal as error:
+        raise error.at(node=node) from None
+
+
+class NodeActor(Worker):
     """One actor's life on one node: it is starting, then ready, then gone."""
 
-    def __init__(self, node: str, shipment: Any) -> None:
+    gone = False
+    cause = ""
+    successor: "NodeActor | None" = None
+
+    def __init__(self, node: str, shipment: bytes) -> None:
+        super().__init__()
         self.node = node
-        self.actor = _Actor.options(scheduling_strategy=NodeAffinitySchedulingStrategy(node, soft=False)).remote(
-            shipment, node
-        )
-        self.greeting = self.actor.load.remote()
+        on_node = NodeAffinitySchedulingStrategy(node, soft=False)
+        self.handle = _Actor.options(scheduling_strategy=on_node).remote(shipment)
+        self.greeting = self.handle.load.remote()
         self.since = time.monotonic()
-        self.ready = False
-        self.gone = False
-        self.calls = 0  # in flight, from all threads
-        self.suspects = 0  # the calls that were in flight when it was lost
-        self.successor: Post | None = None
 
 
-class Fleet:
+class Nodes:
+    """For one thread at a time."""
+
     description: Description
 
-    def __init__(self, shipment: bytes, distribution: Distribution, start_timeout: float | None) -> None:
+    def __init__(self, shipment: bytes, distribution: Distribution, options: LoadOptions) -> None:
         self._distribution = distribution
-        self._patience = _RAY_START + (start_timeout or float("inf"))
+        self._options = options
+        self._patience = _RAY_START + (options.start_timeout or float("inf"))
         self._process, self._connection = os.getpid(), _connection()
         self._shipment = shipment
-        self._lock = threading.Lock()
-        self._posts: dict[str, Post] = {}
+        self._actors: dict[str, NodeActor] = {}
         self._failed: set[str] = set()  # nodes on which no actor started; tried again only when no other is left
-        self._closed = False
         self.last_loss = ""
         try:
             self._survey()
-            if not self._posts:
+            if not self._actors:
                 raise ConfigError(_no_node(distribution))
-            while starting := [post.greeting for post in self._posts.values() if not post.ready]:
+            while starting := [actor.greeting for actor in self._actors.values() if not actor.ready]:
                 ray.wait(starting, timeout=1.0)
                 self._greet()
-            if not self._posts:
+            if not self._actors:
                 raise LoadError(f"it started on no node; is rewardhost installed there? {self.last_loss}")
         except BaseException:
             self.close()
             raise
 
-    def posts(self) -> list[Post]:
-        """Those that are ready or starting. None are left only if no matching node is."""
+    def refresh(self) -> list[NodeActor]:
+        """The actors that are ready or starting. None are left only if no matching node is."""
         self.check()
-        with self._lock:
-            if time.monotonic() - self._surveyed > _SURVEY_EVERY:
-                self._survey()
-            self._greet()
-            return list(self._posts.values())
+        if time.monotonic() - self._surveyed > _SURVEY_EVERY:
+            self._survey()
+        self._greet()
+        return list(self._actors.values())
 
     def check(self) -> None:
         """Call this before Ray: without a connection, most of its functions start a cluster."""
-        if self._closed:
-            raise HandleClosed("it was unloaded during the call")
         if os.getpid() != self._process:
             raise ConfigError("Ray does not work in a forked child; start the process with 'spawn'")
         if _connection() != self._connection:
             raise HandleClosed("this process has left the Ray cluster; connect, and load the plugin again")
 
-    def take(self, candidates: Iterable[Post]) -> Post | None:
-        """The least busy of them, to be given back with `release`."""
-        with self._lock:
-            post = min((post for post in candidates if post.ready), key=lambda post: post.calls, default=None)
-            if post:
-                post.calls += 1
-            return post
-
-    def release(self, post: Post) -> None:
-        with self._lock:
-            post.calls -= 1
-
-    def replace(self, post: Post, error: Exception) -> None:
+    def replace(self, actor: NodeActor, error: Exception) -> None:
         """An actor is lost. Whether its successor starts tells whether its node is too."""
         self.check()
-        with self._lock:
-            if not post.gone:
-                post.suspects = post.calls
-                self._drop(post, str(error))
-                post.successor = self._posts[post.node] = Post(post.node, self._shipment)
+        if not actor.gone:
+            self._drop(actor, str(error))
+            actor.successor = self._actors[actor.node] = NodeActor(actor.node, self._shipment)
 
     def _survey(self) -> None:
         self._surveyed = time.monotonic()
-        if not self._posts:
+        if not self._actors:
             self._failed.clear()
-        known = {*self._posts, *self._failed}
+        known = {*self._actors, *self._failed}
         for node in ray.nodes():
             if node["Alive"] and node["NodeID"] not in known and _matches(node, self._distribution):
-                self._posts[node["NodeID"]] = Post(node["NodeID"], self._shipment)
+                self._actors[node["NodeID"]] = NodeActor(node["NodeID"], self._shipment)
 
     def _greet(self) -> None:
-        for post in [post for post in self._posts.values() if not post.ready]:
-            if not ray.wait([post.greeting], timeout=0)[0]:
-                if time.monotonic() - post.since > self._patience:
-                    self._drop(post, f"no actor started within {self._patience:g} s")
+        for actor in [actor for actor in self._actors.values() if not actor.ready]:
+            if not ray.wait([actor.greeting], timeout=0)[0]:
+                if time.monotonic() - actor.since > self._patience:
+                    self._drop(actor, f"no actor started within {self._patience:g} s")
                 continue
             try:
-                description = Description.decode(result_of(ray.get(post.greeting)))
+                description = Description.decode(result_of(ray.get(actor.greeting), actor.node), self._options)
                 if description != vars(self).setdefault("description", description):
-                    raise LoadError(f"on node {post.node}, it describes itself differently than on the others")
+                    raise LoadError("it describes itself differently than on the other nodes", node=actor.node)
             except RayError as error:
-                self._drop(post, str(error))
+                self._drop(actor, str(error))
             except Fatal as error:
-                self._drop(post, str(error))
+                self._drop(actor, str(error))
                 raise
             else:
-                post.ready = True
+                actor.ready = True
 
-    def _drop(self, post: Post, reason: str) -> None:
-        if not post.ready:
-            self._failed.add(post.node)
-        post.ready, post.gone = False, True
-        self.last_loss = f"Node {post.node}: {reason}"
-        del self._posts[post.node]
-        ray.kill(post.actor)
+    def _drop(self, actor: NodeActor, cause: str) -> None:
+        if not actor.ready:
+            self._failed.add(actor.node)
+        actor.ready, actor.gone, actor.cause = False, True, cause
+        self.last_loss = f"Node {actor.node}: {cause}"
+        del self._actors[actor.node]
+        ray.kill(actor.handle)
 
     def close(self) -> None:
         with suppress(Fatal):  # without the connection, the actors are gone or are not ours
             self.check()
-            with self._lock:
-                self._closed = True
-                posts, self._posts = list(self._posts.values()), {}
+            actors, self._actors = list(self._actors.values()), {}
             try:
-                if closing := [post.actor.close.remote() for post in posts if post.ready]:
+                if closing := [actor.handle.close.remote() for actor in actors if actor.ready]:
                     ray.wait(closing, num_returns=len(closing), timeout=_SHUTDOWN)
             finally:
-                for post in posts:
-                    ray.kill(post.actor)
+                for actor in actors:
+                    ray.kill(actor.handle)
 
 
 def _connection() -> object:

@@ -1,0 +1,94 @@
+"""Tells a worker that has gone bad from rows that are bad. A *unit* is a row, or rows that must stay together.
+
+A row can break its worker without killing it, say by breaking a pool that the plugin keeps. Every later row then
+raises there, and would pass anywhere else. So a worker whose failures outrun its successes is replaced, and
+a few of the failed rows are tried on fresh ones. If one passes, all of them run again.
+"""
+
+from collections import deque
+
+from .slices import Piece, Slice
+
+_LEAST_PATIENCE = 2
+_MARGIN = 4
+_CALM_ROWS = 10_000
+
+
+class Patience:
+    """How far a worker's failures may outrun its successes: well beyond what has proved harmless for this plugin.
+
+    So a plugin that often raises, or whose server is down, causes ever fewer restarts.
+    """
+
+    def __init__(self) -> None:
+        self.limit = _LEAST_PATIENCE
+        self._calm = 0
+
+    def was_harmless(self, lead: int) -> None:
+        self.limit = max(self.limit, _MARGIN * lead)
+        self._calm = 0
+
+    def passed(self, rows: int) -> None:
+        self._calm += rows
+        if self._calm >= _CALM_ROWS:
+            self.limit = _LEAST_PATIENCE
+
+
+class Health:
+    """One worker's record."""
+
+    def __init__(self, patience: Patience) -> None:
+        self._patience = patience
+        self.lead = 0
+        """By how many units its failures lead its successes."""
+        self._peak = 0
+        self._failed: deque[Piece] = deque()  # since the lead was last 0
+        self.held: list[Piece] = []
+        """Failed rows whose jobs are kept open, because the worker is in doubt."""
+
+    def passed(self, units: int) -> None:
+        self._patience.passed(units)
+        if self.lead:
+            self.lead = max(self.lead - units, 0)
+            if not self.lead:
+                self._patience.was_harmless(self._peak)
+                self._peak = 0
+                self._failed.clear()
+
+    def failed(self, unit: Piece) -> None:
+        self.lead += 1
+        self._peak = max(self._peak, self.lead)
+        while self._failed and self._failed[0].job.done:
+            self._failed.popleft()
+        self._failed.append(unit)
+
+    def review(self) -> list[Piece]:
+        """Hold the failed rows if the worker is in doubt. Returns those that it lets go, if it no longer is."""
+        if self.lead < self._patience.limit:
+            released, self.held = self.held, []
+            return released
+        while self._failed:
+            unit = self._failed.popleft()
+            if not unit.job.done:
+                unit.job.open_rows += len(unit.rows)
+                self.held.append(unit)
+        return []
+
+
+class Retrial:
+    """The failed rows of a worker that was replaced, of which a few are tried alone, each on a fresh worker."""
+
+    def __init__(self, health: Health) -> None:
+        self.units = health.held
+        self.lead = health.lead
+        self.probe: Slice | None = None
+        # The first may be the very row that breaks workers, and those after it may be like it.
+        self._places = deque([0.0, 1.0, 0.5])
+
+    def next_probe(self) -> Slice | None:
+        self.units = [unit for unit in self.units if not unit.job.done]
+        if not (self.units and self._places):
+            return None
+        index = round(self._places.popleft() * (len(self.units) - 1))
+        self.probe = Slice([self.units.pop(index)])
+        return self.probe

@@ -1,0 +1,433 @@
+"""The one policy for workers: who gets which rows, whom a failure is blamed on, and when to retry or give up.
+
+It does no I/O and reads no clock. A pool carries out what it says, and tells it what happened. Only one thread at a
+time uses it. docs/faults.md says the same to users.
+"""
+
+from collections import deque
+from collections.abc import Callable, Iterator
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from .description import Description
+from .errors import CallFailed, PluginBroken, PluginContract, RewardHostError, copied
+from .health import Health, Patience, Retrial
+from .job import Job, RoundTrip
+from .narrowing import PARTS, Narrowing
+from .scores import Scores
+from .slices import Backlog, Piece, Slice
+
+ROW, STOP = 0, 1
+"""The two progress counters of docs/protocol.md."""
+
+# A call is given up on when its rows have cost this many workers, and none of them has been scored.
+_MOST_LOSSES = 128
+_MOST_LOSSES_AT_FIRST = 16  # if the plugin has never scored a row, and going through the call would take long
+_MOST_FALSE_STARTS = 16  # workers in a row that shook hands, and ended before they read a request
+
+
+class Worker:
+    """A process, an instance or a node. Pools add what they need in order to reach it."""
+
+    ready = False
+    retiring = False
+    """It gets no more rows, and is to be ended once it has none."""
+    on_trial = False
+    """It runs suspects, and nothing beside them."""
+    requests = 0
+    health: Health
+
+    def __init__(self) -> None:
+        self.slices: dict[Slice, None] = {}
+
+
+W = TypeVar("W", bound=Worker)
+
+
+class _Trial(NamedTuple):
+    """Slices that need a worker to themselves; if `fresh`, one that has had no request yet."""
+
+    slices: list[Slice]
+    fresh: bool
+
+
+class Supervisor(Generic[W]):
+    """
+    Args:
+        size: The most workers that there may be.
+        concurrency: If a worker takes many slices at once: the most that may be out, over all workers.
+        replaceable: Whether the pool can put a fresh worker in the place of one that has gone bad.
+    """
+
+    def __init__(
+        self, description: Description, size: int, *, concurrency: int | None = None, replaceable: bool = False
+    ) -> None:
+        self.size = size
+        self.workers: list[W] = []
+        self._per_row = description.per_row
+        self._concurrency = concurrency
+        # An async row's timeout is cancelled and harms no other. Elsewhere it is the plugin's own TimeoutError.
+        symptoms = ("raised",) if description.asynchronous else ("raised", "timeout")
+        self._symptoms = symptoms if replaceable else ()
+        self._patience = Patience()
+        self._has_scored = False
+        self._false_starts = 0
+        self.forget_jobs()
+
+    def forget_jobs(self) -> None:
+        """Start afresh, after an interrupt that may have come between any two steps. End the busy workers first."""
+        self.jobs: dict[Job, None] = {}
+        self.backlog = Backlog()
+        self._trials: deque[_Trial] = deque()
+        self._retrials: list[Retrial] = []
+        self._narrowings: dict[Job, Narrowing] = {}
+        self._some_ended = False
+        for worker in self.workers:
+            worker.slices.clear()
+            worker.health = Health(self._patience)
+
+    @property
+    def busy(self) -> bool:
+        return bool(self.jobs) or any(worker.slices or worker.retiring for worker in self.workers)
+
+    # Jobs
+
+    def add(self, job: Job) -> None:
+        self.jobs[job] = None
+        if job.size:
+            self.backlog.add(Slice([Piece(job, range(job.size))]))
+        else:
+            self._finish(job)
+
+    def end(self, job: Job, error: BaseException | None) -> None:
+        """End a job before its rows are done. With no error, it was cancelled."""
+        if not job.done:
+            job.error = error
+            self._some_ended = True
+            self._finish(job)
+
+    def end_all(self, error: BaseException) -> None:
+        for job in list(self.jobs):
+            self.end(job, copied(error))
+
+    def _finish(self, job: Job) -> None:
+        job.done = True
+        self.jobs.pop(job, None)
+        self._narrowings.pop(job, None)
+        if job.on_done:
+            job.on_done()
+
+    def _review(self, job: Job) -> None:
+        if job.done:
+            return
+        if narrowing := self._narrowings.get(job):
+            for rows in narrowing.next_tries():
+                self.backlog.add_fixed([Piece(job, rows)])
+        if not job.open_rows:
+            self._finish(job)
+
+    # Starting and retiring
+
+    def wants_worker(self, demand: int) -> bool:
+        """Whether to start one more, given how many the waiting rows could keep busy."""
+        if len(self.workers) >= self.size:
+            return False
+        return demand + len(self._trials) > sum(not worker.ready for worker in self.workers)
+
+    def enlist(self, worker: W) -> None:
+        worker.health = Health(self._patience)
+        self.workers.append(worker)
+
+    def not_started(self, worker: W | None, error: BaseException, *, dispensable: bool) -> bool:
+        """A worker did not get ready. True if the others go on without it: a model may fit on a GPU only once."""
+        if worker:
+            self.workers.remove(worker)
+        if dispensable and any(other.ready for other in self.workers):
+            self.size = len(self.workers)
+            return True
+        self.end_waiting(error)
+        return False
+
+    def end_waiting(self, error: BaseException) -> None:
+        waiting = [*self.backlog, *(slice for trial in self._trials for slice in trial.slices)]
+        for slice in waiting:
+            for job, _ in slice.pieces:
+                self.end(job, copied(error))
+
+    def retired(self) -> list[W]:
+        """The workers to end now, and then to `remove`."""
+        return [worker for worker in self.workers if (worker.retiring or worker.health.held) and not worker.slices]
+
+    def remove(self, worker: W) -> None:
+        """A worker is gone, and none of the rows that it had is to blame."""
+        for slice in list(worker.slices):
+            self.recall(worker, slice)
+            if slice.fixed:
+                self.backlog.add_fixed(slice.pieces, first=not slice.suspect)
+            else:
+                self.backlog.put_back(slice.pieces)
+        self.workers.remove(worker)
+        if worker.health.held:
+            self._retrials.append(Retrial(worker.health))
+
+    # Handing out
+
+    def free(self) -> list[W]:
+        usable = [w for w in self.workers if w.ready and not (w.retiring or w.health.held)]
+        if self._concurrency is None:
+            return [worker for worker in usable if not worker.slices]
+        return [worker for worker in usable if not (worker.on_trial and worker.slices)]
+
+    def assignments(self, most: Callable[[], int]) -> Iterator[tuple[W, Slice]]:
+        """What to send now, and to whom. `most` gives the size of the next slice."""
+        if self._trials or self._retrials:
+            yield from self.trials()
+        while self.next_in_line() and (free := self.free()):
+            worker = free[0]
+            if self._concurrency is not None:
+                if sum(len(worker.slices) for worker in self.workers) >= self._concurrency:
+                    return
+                worker = min(free, key=lambda worker: len(worker.slices))
+            yield worker, self.assign(worker, self.backlog.take(most()))
+
+    def next_in_line(self) -> Slice | None:
+        # Where workers are shared, other rows wait, so that one falls free for the trial.
+        return None if self._trials and self._concurrency is not None else self.backlog.first()
+
+    def assign(self, worker: W, slice: Slice, *, on_trial: bool = False) -> Slice:
+        worker.slices[slice] = None
+        worker.requests += 1
+        worker.on_trial = on_trial
+        return slice
+
+    def trials(self) -> Iterator[tuple[W, Slice]]:
+        self._retrials = [retrial for retrial in self._retrials if self._pursue(retrial)]
+        while self._trials:
+            slices, fresh = self._trials[0]
+            if not any(slice.wanted for slice in slices):
+                self._trials.popleft()
+                continue
+            idle = [worker for worker in self.free() if not worker.slices]
+            worker = next((worker for worker in idle if not (fresh and worker.requests)), None)
+            if worker is None:
+                no_room = len(self.workers) >= self.size
+                if idle and no_room and all(other.requests and not other.retiring for other in self.workers):
+                    idle[0].retiring = True
+                return
+            self._trials.popleft()
+            for slice in slices:
+                if slice.wanted:
+                    yield worker, self.assign(worker, slice, on_trial=True)
+
+    def _pursue(self, retrial: Retrial) -> bool:
+        """Take a retrial a step further. False once it is decided."""
+        probe = retrial.probe
+        if probe and probe.wanted and not probe.returned:
+            return True
+        if probe and probe.passed:
+            self.backlog.put_back(retrial.units)
+            return False
+        if probe := retrial.next_probe():
+            self._trials.append(_Trial([probe], fresh=True))
+            return True
+        self._patience.was_harmless(retrial.lead)
+        self._let_faults_stand(retrial.units)
+        return False
+
+    def _let_faults_stand(self, units: list[Piece]) -> None:
+        for job, rows in units:
+            job.open_rows -= len(rows)
+            self._review(job)
+
+    def take_back(self, slice: Slice, progress: Any) -> None:
+        """Tell a per-row plugin to stop, and queue the rows that it has not begun."""
+        slice.stopped = True
+        # It announces a row and then looks at the flag, so after this read it begins no other.
+        progress[STOP] = 1
+        if (row := progress[ROW]) >= 0:
+            self.backlog.put_back(slice.shorten(row + 1))
+
+    def abandoned(self) -> list[tuple[W, Slice]]:
+        """The slices that are out, and that nobody wants any more. Each is given once."""
+        if not self._some_ended:
+            return []
+        self._some_ended = False
+        found = []
+        for worker in self.workers:
+            for slice in worker.slices:
+                slice.orphaned = any(piece.job.done for piece in slice.pieces)
+                if not slice.wanted:
+                    found.append((worker, slice))
+        return found
+
+    def may_cut_short(self, slice: Slice, row: int) -> bool:
+        """Whether a slice that is slow at this row keeps other calls from their results for no good reason."""
+        if slice.suspect:
+            waiting = self.backlog.first()
+            return waiting is not None and waiting.suspect
+        running = slice.between(row, row + 1) if row >= 0 else slice.pieces
+        return slice.orphaned and any(piece.job.done for piece in running)
+
+    # What came of a slice
+
+    def recall(self, worker: W, slice: Slice) -> None:
+        """A worker no longer has a slice."""
+        del worker.slices[slice]
+        slice.returned = True
+
+    def settle(self, worker: W, slice: Slice, outcome: Callable[..., Any], *args: Any) -> None:
+        """A slice is back: `outcome(*args)` returns its result, or raises."""
+        self.recall(worker, slice)
+        self._false_starts = 0
+        jobs = [piece.job for piece in slice.pieces]
+        try:
+            result = outcome(*args)
+            scores = slice.job.decode(result, slice.sent, slice.stopped)
+        except CallFailed as failure:
+            if self._failed(slice, failure.kind, failure.message) and failure.kind in self._symptoms:
+                worker.health.failed(slice.pieces[0])
+        except BaseException as error:
+            self._raise_in(slice, error)
+        else:
+            self._accept(worker, slice, scores, result)
+        if self._symptoms and not isinstance(jobs[0], RoundTrip):
+            self._examine(worker, slice)
+        for job in jobs:
+            self._review(job)
+
+    def _accept(self, worker: W, slice: Slice, scores: Scores, result: Any) -> None:
+        if len(scores.rewards) < slice.size:
+            self.backlog.put_back(slice.shorten(len(scores.rewards)))
+        for (job, rows), share in slice.shares(scores, result):
+            job.accept(rows.start, share)
+            if self._symptoms:
+                self._note_health(worker.health, job, rows, share)
+        slice.passed = not scores.faults
+        self._has_scored |= len(scores.faults) < len(scores.rewards)
+
+    def _note_health(self, health: Health, job: Job, rows: range, share: Scores) -> None:
+        counted = rows.start
+        for position in sorted([rows[fault.row] for fault in share.faults if fault.kind in self._symptoms]):
+            if position >= counted:
+                health.passed(position - counted)
+                health.failed(Piece(job, unit := job.unit_at(position)))
+                counted = unit.stop
+        health.passed(rows.stop - counted)
+
+    def _examine(self, worker: W, slice: Slice) -> None:
+        if any(retrial.probe is slice for retrial in self._retrials):
+            worker.retiring = not slice.passed  # the row may have broken this one too
+        else:
+            self._let_faults_stand(worker.health.review())
+
+    def _failed(self, slice: Slice, kind: str, message: str) -> bool:
+        """A slice gave no result, and no row is known to be the cause. True if it was one unit, which is a fault."""
+        if len(slice.pieces) > 1:
+            if kind == "timeout":  # narrowing down would cost the innocent calls a timeout for each level
+                for piece in reversed(slice.pieces):
+                    self.backlog.add_fixed([piece], first=True, suspect=True)
+            else:
+                self._separate(slice)
+            return False
+        job, rows = slice.pieces[0]
+        if job.unit_at(rows.start) == rows:
+            job.fault(rows, kind, message)
+            return not isinstance(job, RoundTrip)
+        if not job.done:
+            self._narrowings.setdefault(job, Narrowing(job)).add(rows, kind, message)
+        return False
+
+    def _separate(self, slice: Slice) -> None:
+        """Try a merged slice again in parts, so that each call gets only its own error."""
+        most = -(-len(slice.pieces) // PARTS)
+        for start in reversed(range(0, len(slice.pieces), most)):
+            self.backlog.add_fixed(slice.pieces[start : start + most], first=True)
+
+    def _raise_in(self, slice: Slice, error: BaseException) -> None:
+        """Give an error that ends a call to the call that it belongs to."""
+        offset = None
+        if isinstance(error, RewardHostError):
+            offset = 0 if slice.sent == 1 and isinstance(error, PluginContract) else error.row
+        found = [] if offset is None else slice.between(offset, offset + 1)
+        if not found and len(slice.pieces) > 1:
+            return self._separate(slice)
+        job = found[0].job if found else slice.job
+        if isinstance(error, RewardHostError):
+            error.row = job.row(found[0].rows.start) if found else None
+        self.end(job, error)
+        self.backlog.add_fixed(slice.pieces, first=True)
+
+    def refused(self, worker: W, slice: Slice, error: BaseException, *, too_large: bool = False) -> None:
+        """A slice could not be sent, or its reply could not be read. Fewer rows may fit, if it was `too_large`."""
+        self.recall(worker, slice)
+        job, rows = slice.pieces[0]
+        if too_large and len(slice.pieces) == 1 and len(parts := job.divide(rows, PARTS)) > 1:
+            for part in reversed(parts):
+                self.backlog.add_fixed([Piece(job, part)], first=True)
+        else:
+            self._raise_in(slice, error)
+
+    # A worker that is lost
+
+    def left_unread(self, worker: W, reason: str) -> None:
+        """A worker ended before it took up its request."""
+        self.remove(worker)
+        if worker.requests == 1:  # it never served at all, and its successor may not either
+            self._false_starts += 1
+        if self._false_starts == _MOST_FALSE_STARTS:
+            self._false_starts = 0
+            problem = f"{_MOST_FALSE_STARTS} workers in a row ended before they read a request"
+            self.end_waiting(PluginBroken(f"{problem}. The last time, {reason}"))
+
+    def lost(self, worker: W, kind: str, reason: str, *, row: int = -1, out_of_memory: bool = False) -> None:
+        """A worker crashed or hung, and its one slice is the cause; at `row`, if it keeps the progress counter."""
+        (slice,) = worker.slices
+        self.recall(worker, slice)
+        self.remove(worker)
+        jobs = [piece.job for piece in slice.pieces]
+        if self._per_row and 0 <= row < slice.sent and not isinstance(slice.job, RoundTrip):
+            before, culprit, after = slice.between(0, row), slice.between(row, row + 1), slice.shorten(row + 1)
+            if out_of_memory and (row > 0 or worker.requests > 1):  # what earlier rows left behind may have taken it
+                self._trials.append(_Trial([Slice(culprit)], fresh=True))
+            elif culprit:
+                self._blame(Slice(culprit), kind, reason)
+            self.backlog.put_back(after)
+            self.backlog.add_fixed(before, first=True)  # their results went down with the worker
+        else:
+            self._blame(slice, kind, reason)
+        for job in jobs:
+            self._review(job)
+
+    def lost_shared(self, worker: W, kind: str, reason: str, *, running: Slice | None) -> None:
+        """A worker that takes many slices at once crashed or hung, perhaps while one was `running`.
+
+        Only a slice that was alone is blamed: the one that was running may be innocent of another's thread.
+        """
+        slices = list(worker.slices)
+        if len(slices) == 1 and (worker.on_trial or running):
+            return self.lost(worker, kind, reason)
+        for slice in slices:
+            del worker.slices[slice]
+        self.remove(worker)
+        rest = [slice for slice in slices if slice is not running]
+        parts = 1 if running and not worker.on_trial else PARTS
+        groups = [rest[part::parts] for part in range(parts)] + [[running] if running else []]
+        self._trials.extendleft(_Trial(group, fresh=False) for group in groups if group)
+
+    def _blame(self, slice: Slice, kind: str, reason: str) -> None:
+        job = slice.job
+        if not self._failed(slice, kind, reason):
+            return
+        job.losses += 1
+        takes_long = kind == "timeout" or job.size > _MOST_LOSSES
+        limit = _MOST_LOSSES_AT_FIRST if takes_long and not self._has_scored else _MOST_LOSSES
+        if job.losses >= limit and job.open_rows and not job.passed:
+            problem = f"it lost its worker {job.losses} times running, to rows from all over the batch, and scored none"
+            self.end(job, PluginBroken(f"{problem}. The last time, {reason}"))
+
+    def stranded(self, reason: str) -> None:
+        """No worker is left, and none can be started: every waiting row is a fault."""
+        while self._trials or self.backlog.first():
+            slices = self._trials.popleft().slices if self._trials else [self.backlog.take(self.backlog.rows)]
+            for job, rows in (piece for slice in slices for piece in slice.pieces):
+                job.fault(rows, "crashed", reason)
+                self._review(job)
