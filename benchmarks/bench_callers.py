@@ -43,13 +43,14 @@ def merging(host: PluginHost, backend: str) -> Result:
 
 def side_by_side(backend: str, awaited: bool) -> Result:
     steps = [Step(f"step{n}", f"{rewards.__file__}:waits", backend=backend) for n in range(4)]
+    method = "ascore" if awaited else "score"
     with Pipeline(steps) as four, Pipeline(steps[:1]) as one:
 
         def scoring(pipeline: Pipeline):
             return (lambda batch: asyncio.run(pipeline.ascore(batch))) if awaited else pipeline.score
 
         return compare(
-            f"four independent steps that wait 0.3 s each, on `{backend}`, through `{'ascore' if awaited else 'score'}`",
+            f"four independent steps that wait 0.3 s each, on `{backend}`, through `{method}`",
             "one of them",
             scoring(four),
             scoring(one),

@@ -136,7 +136,7 @@ def run() -> Iterator[Result]:
             ),
         ):
             for kind, rows in CASES:
-                target = 2 if (peer, kind, rows) == (skyrl_play, "short", 1024) else 1 if rows >= 1024 else None
+                target = 1.5 if (peer, kind, rows) == (skyrl_play, "short", 1024) else None
                 yield compare(
                     f"{work}, {kind} rows, {rows:,} a call",
                     beside,

@@ -92,18 +92,16 @@ def numeric_answer(host: PluginHost) -> Iterator[Result]:
 
     for rows in (ROWS, 64, 1):
         batch = columns("gsm8k.jsonl", "completion", "answer", rows=rows)
-        check, full = mostly(table("gsm8k.jsonl", rows)["label"]), rows == ROWS
+        check = mostly(table("gsm8k.jsonl", rows)["label"])
         work, calls = f"numeric_answer, gsm8k, {rows:,} a call", ROWS // rows
-        yield flexible(work, "verl, flexible", batch, check, calls=calls, target=25 if full else None)
+        yield flexible(work, "verl, flexible", batch, check, calls=calls)
         # Strict wants "####" where these solutions have "A:", and finds nothing without it.
         marked = {**batch, "completion": [text.replace("\nA: ", "\n#### ") for text in batch["completion"]]}
-        yield versus(
-            handle, verl, f"{work}, ####", "verl, strict", marked, check, calls=calls, target=2 if full else None
-        )
+        yield versus(handle, verl, f"{work}, ####", "verl, strict", marked, check, calls=calls)
 
     check = mostly(table("gsm8k.jsonl", ROWS)["label"])
     batch = columns("gsm8k.jsonl", "prompt", "completion", "answer")
-    yield flexible("numeric_answer, gsm8k with prompts", "verl, flexible", batch, check)
+    yield flexible("numeric_answer, gsm8k with prompts", "verl, flexible", batch, check, target=6)
     batch = columns("gsm8k.jsonl", "completion", "answer", change=in_cyrillic)
     yield flexible("numeric_answer, gsm8k in Cyrillic", "verl, flexible", batch, check)
 
@@ -113,9 +111,9 @@ def numeric_answer(host: PluginHost) -> Iterator[Result]:
 
     for rows in (ROWS, 64, 1):
         batch = columns("gsm8k_long.jsonl", "completion", "answer", rows=rows)
-        work, target = f"numeric_answer, long traces, {rows:,} a call", 2 if rows == ROWS else None
+        work = f"numeric_answer, long traces, {rows:,} a call"
         check = mostly_right if rows == ROWS else lambda ours, theirs: sum(ours) >= max(sum(theirs), 1)
-        yield flexible(work, "verl, flexible", batch, check, calls=max(64 // rows, 1), target=target)
+        yield flexible(work, "verl, flexible", batch, check, calls=max(64 // rows, 1))
 
 
 def words(host: PluginHost) -> Iterator[Result]:

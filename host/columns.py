@@ -14,14 +14,8 @@ from .schema import TEXT_KINDS, Column
 from .scores import Batch
 from .values import is_null, plain
 
-_EXACT: dict[str, type] = {
-    **dict.fromkeys(TEXT_KINDS, str),
-    "int": int,
-    "float": float,
-    "bool": bool,
-    "list": list,
-    "dict": dict,
-}
+_EXACT: dict[str, set[type]] = {kind: {str} for kind in TEXT_KINDS}
+_EXACT |= {"int": {int}, "float": {float}, "bool": {bool}, "list": {list}, "dict": {dict}}
 _SPEAKER = {"completion": "assistant", "prompt": "user"}
 _last = itemgetter(-1)
 _WANTED = {
@@ -55,18 +49,21 @@ def select(batch: Batch, names: Mapping[str, Column], everything: bool) -> tuple
             raise SchemaMismatch(f"column {name!r} is missing{suggest(name, have)}; the batch has {have}", column=name)
     if everything:
         columns |= {name: as_list(name, batch[name]) for name in batch if name not in columns}
-    measured = columns or {name: as_list(name, batch[name]) for name in list(batch)[:1]}
-    lengths = set(map(len, measured.values()))
-    if len(lengths) > 1:
+    if not columns:  # any column can tell how many rows there are
+        return columns, next((len(as_list(name, batch[name])) for name in batch), 0)
+    count, *others = set(map(len, columns.values()))
+    if others:
         sizes = ", ".join(f"{name!r} has {len(values)}" for name, values in columns.items())
         raise SchemaMismatch(f"columns should have the same number of rows, but {sizes}")
-    return columns, lengths.pop() if lengths else 0
+    return columns, count
 
 
 def convert(name: str, column: Column, values: list[Any]) -> tuple[list[Any], list[int]]:
     """The values in the column's type, and the rows that are null where the column allows none."""
-    kind, types = column.kind, set(map(type, values))
-    if types == {_EXACT.get(kind)}:
+    kind = column.kind
+    if kind == "any" and column.nullable:
+        return values, []
+    if (types := set(map(type, values))) == _EXACT.get(kind):
         return values, []
     if kind in ("str", "turn") and (texts := _uniform_texts(name, values, types)):
         return texts, []
@@ -79,16 +76,18 @@ def convert(name: str, column: Column, values: list[Any]) -> tuple[list[Any], li
 
 def blank_rows(values: list[Any], kind: str) -> list[int]:
     """The rows of a converted column that hold only white space, or a list of texts that are all such."""
-    with suppress(TypeError):
+    try:
         if all(map(str.strip, values)):
             return []
+    except TypeError:  # not all of them are text
+        pass
+    return [row for row, value in enumerate(values) if _is_blank(value, kind)]
 
-    def is_blank(value: Any) -> bool:
-        if kind == "texts" and isinstance(value, list):
-            return all(item is None or is_blank(item) for item in value)
-        return isinstance(value, str) and not value.strip()
 
-    return [row for row, value in enumerate(values) if is_blank(value)]
+def _is_blank(value: Any, kind: str) -> bool:
+    if kind == "texts" and isinstance(value, list):
+        return all(item is None or _is_blank(item, kind) for item in value)
+    return isinstance(value, str) and not value.strip()
 
 
 def _uniform_texts(name: str, values: list[Any], types: set[type]) -> list[str] | None:

@@ -27,6 +27,7 @@ class Dispatcher:
     def _reset(self) -> None:
         self._lock = threading.RLock()  # a finaliser or a signal handler may close us from inside it
         self._inbox: deque[Job] = deque()  # jobs that were begun or cancelled, and that the supervisor has not seen
+        self._waiting: set[Job] = set()  # those whose callers are asleep, or are only now waking
         self._driver: object = None  # the job whose caller drives, or _OWN_THREAD
         self._driver_id: int | None = None
         self._thread: threading.Thread | None = None
@@ -37,7 +38,7 @@ class Dispatcher:
         """Return when the job is done."""
         try:
             with self._lock:
-                if self._driver is None and not self._closed:
+                if self._driver is None and not (self._waiting or self._closed):
                     self._driver, self._driver_id = job, threading.get_ident()
             if self._driver is job:
                 self._pool.supervisor.add(job)
@@ -48,12 +49,15 @@ class Dispatcher:
             done = threading.Lock()
             done.acquire()
             job.on_done = done.release
+            self._waiting.add(job)
             if self._driver is job:
                 self._hand_over()
             else:
                 self.submit(job)
             done.acquire()
+            self._waiting.discard(job)
         except BaseException:
+            self._waiting.discard(job)
             if self._driver is job:
                 self._recover()
                 self._hand_over()

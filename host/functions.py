@@ -1,9 +1,7 @@
 """A function as a plugin: one from a script, a closure or a notebook's cell, which no file name can reach."""
 
-import hashlib
 import inspect
 import io
-import pickle
 import re
 import sys
 import threading
@@ -79,12 +77,16 @@ class Function(NamedTuple):
 
     @staticmethod
     def unpack(packed: bytes) -> "Function":
+        import pickle
+
         function: Function = pickle.loads(packed)
         getattr(layers(function.target)[-1], "__globals__", {}).update(function.annotations)
         return function
 
     def digest(self) -> bytes:
         """It changes with the code and with the values that the code uses, and not with the process."""
+        import hashlib
+
         import cloudpickle
 
         home = self.home

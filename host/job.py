@@ -9,7 +9,7 @@ from . import columns as column_types
 from . import reply, wire
 from .description import Description
 from .errors import SchemaMismatch, tidy
-from .schema import Column
+from .schema import SCALAR_KINDS, Column
 from .scores import Batch, Columns, Fault, Scores
 
 GOLD = "answer"
@@ -56,6 +56,7 @@ class Job:
     _edges: list[int] | None = None  # where units end, unless each row is one
 
     def __init__(self, description: Description, reads: Mapping[str, Column], batch: Batch) -> None:
+        self._reads = reads
         self._adds = description.adds or ()
         self.columns, self._rows = column_types.select(batch, reads, description.reads_all)
         self._parts: list[tuple[int, Scores]] = []
@@ -94,6 +95,9 @@ class Job:
             self._order = order
             self.columns = {name: [values[row] for row in order] for name, values in self.columns.items()}
         return len(order)
+
+    def holds_scalars(self) -> bool:
+        return all(name in self._reads and self._reads[name].kind in SCALAR_KINDS for name in self.columns)
 
     def row(self, position: int) -> int:
         """The number that the caller's batch has for a position."""

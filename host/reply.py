@@ -68,7 +68,7 @@ def _faults(faults: Any, rows: int) -> list[Fault]:
                 by_row.setdefault(row, Fault(int(row), fault.get("kind", "raised"), tidy(text)))
             case _:
                 raise PluginContract(f"a fault with a row below {rows}, a known kind and a message", show(fault))
-    return list(by_row.values())
+    return [by_row[row] for row in sorted(by_row)]
 
 
 def gaps(result: dict[str, Any]) -> dict[str, set[int]]:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 TEXT_KINDS = ("str", "texts", "plain_str", "turn")
 """A string arrives as it is in each. docs/plugin-host.md says what they make of other values."""
+SCALAR_KINDS = ("str", "plain_str", "int", "float", "bool")
 KINDS = (*TEXT_KINDS, "int", "float", "bool", "list", "dict", "any")
 
 _PLAIN = {str: "str", bool: "bool", int: "int", float: "float"}

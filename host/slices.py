@@ -10,6 +10,7 @@ from .scores import Fault, Scores
 
 # Calls are merged up to this many rows, so that a crowd of them makes no batch that a plugin never expected.
 _MOST_MERGED = 1024
+_BULK = 32
 
 
 class Piece(NamedTuple):
@@ -46,6 +47,11 @@ class Slice:
     @property
     def wanted(self) -> bool:
         return not all(piece.job.done for piece in self.pieces)
+
+    @property
+    def is_bulk(self) -> bool:
+        """It has many rows, and nothing in them but texts, numbers and nulls."""
+        return self.sent >= _BULK and self.job.holds_scalars()
 
     def payload(self) -> Any:
         if len(self.pieces) == 1:

@@ -306,8 +306,8 @@ class Supervisor(Generic[W]):
 
     def _note_health(self, health: Health, job: Job, rows: range, share: Scores) -> None:
         counted = rows.start
-        for position in sorted([rows[fault.row] for fault in share.faults if fault.kind in self._symptoms]):
-            if position >= counted:
+        for fault in share.faults:
+            if fault.kind in self._symptoms and (position := rows[fault.row]) >= counted:
                 health.passed(position - counted)
                 health.failed(Piece(job, unit := job.unit_at(position)))
                 counted = unit.stop

@@ -79,9 +79,25 @@ class Encoder:
 
     def __init__(self) -> None:
         self._packer = msgpack.Packer(default=_packable, autoreset=False)
+        self._buffer = bytearray()
 
-    def encode(self, value: object) -> memoryview:
-        """A view of the packed value. Release it before the next call."""
+    def encode(self, value: object, *, scalars: bool = False) -> memoryview:
+        """A view of the packed value. Release it before the next call.
+
+        `scalars` promises that its lists and maps hold only texts, numbers and nulls. msgspec packs those
+        several times as fast, but has forms of its own for other types.
+        """
+        if scalars:
+            import msgspec
+
+            try:
+                msgspec.msgpack.Encoder().encode_into(value, self._buffer)
+                return memoryview(self._buffer)
+            except (ValueError, TypeError, OverflowError, BufferError):  # a lone surrogate, say, or a huge integer
+                self._buffer = bytearray()
+            finally:
+                if len(self._buffer) > _KEPT_BUFFER:
+                    self._buffer = bytearray()
         packer = self._packer
         try:
             packer.reset()
@@ -227,6 +243,6 @@ def split_request(message: bytes) -> tuple[int, str, memoryview]:
     return request_id, method, memoryview(message)[head.tell() :]
 
 
-def result_head(request_id: int) -> bytes:
+def result_head(envelope: dict[str, Any]) -> bytes:
     """What makes a reply of a result that is already packed."""
-    return pack({"id": request_id, "result": None})[:-1]
+    return pack({**envelope, "result": None})[:-1]

@@ -76,11 +76,11 @@ class Loaded:
         )
 
     def exports(self, scores: Scores) -> dict[str, list[Any]]:
-        absent = [None] * len(scores.rewards)  # a column that a plugin adds only to some rows
-        return {
-            key: first_present([scores.columns.get(path, absent) for path in alternatives(source)])
-            for key, source in self.pipeline.export.items()
-        }
+        exported = {}
+        for key, source in self.pipeline.export.items():
+            absent = [None] * len(scores.rewards)  # a column that a plugin adds only to some rows
+            exported[key] = first_present([scores.columns.get(path, absent) for path in alternatives(source)])
+        return exported
 
 
 def fault_counts(faults: Iterable[Fault]) -> dict[str, float]:

@@ -12,7 +12,7 @@ from typing import Any
 
 from rewardhost.host.errors import ConfigError
 from rewardhost.host.paths import alternatives
-from rewardhost.host.scores import Scores
+from rewardhost.host.scores import Columns, Scores
 
 from .adapter import Adapter, Loaded, fault_counts
 
@@ -37,7 +37,7 @@ def compute_score(
 ) -> Row:
     """One row's `score`, with the steps' rewards, the fault counts and the config's `export` keys."""
     scorer = _scorers.get(config) or _load(config)
-    return scorer.score(scorer.row(data_source, solution_str, ground_truth, extra_info, more))
+    return scorer.score(scorer.batch(data_source, solution_str, ground_truth, extra_info, more))
 
 
 async def acompute_score(
@@ -51,7 +51,7 @@ async def acompute_score(
 ) -> Row:
     """`compute_score` for judges: verl awaits it, so the rows in flight are not limited by its threads."""
     scorer = _scorers.get(config) or await asyncio.to_thread(_load, config)
-    return await scorer.ascore(scorer.row(data_source, solution_str, ground_truth, extra_info, more))
+    return await scorer.ascore(scorer.batch(data_source, solution_str, ground_truth, extra_info, more))
 
 
 def _load(config: Config) -> "_Scorer":
@@ -68,29 +68,29 @@ class _Scorer:
         if "score" in loaded.pipeline.export:
             raise ConfigError(f"{loaded.path}: 'export' cannot set 'score', which is the total; choose another key")
         self._loaded = loaded
+        self._further = loaded.inputs.keys() - {"completion", "answer", "data_source", "extra_info"}
         # verl takes `acc` for a number, so a key that is made of rewards alone gets `on_none` too.
         steps = set(loaded.step_keys.values())
         self._numbers = [
             key for key, source in loaded.pipeline.export.items() if steps.issuperset(alternatives(source))
         ]
 
-    def row(self, source: Any, text: Any, truth: Any, info: Mapping[str, Any] | None, more: Row) -> Row:
-        row = {**more, "completion": text, "answer": truth, "data_source": source, "extra_info": info}
-        for name in self._loaded.inputs.keys() - row.keys():
+    def batch(self, source: Any, text: Any, truth: Any, info: Mapping[str, Any] | None, more: Row) -> Columns:
+        batch = {"completion": [text], "answer": [truth], "data_source": [source], "extra_info": [info]}
+        for name, value in more.items():
+            batch.setdefault(name, [value])
+        for name in self._further:
             if name == "reward_model":  # as in verl's data sets, so that one config also scores those files
-                row[name] = {"ground_truth": truth}
+                batch.setdefault(name, [{"ground_truth": truth}])
             elif info and name in info:  # the only way in which verl passes on a data set's other columns
-                row[name] = info[name]
-        return row
+                batch.setdefault(name, [info[name]])
+        return self._loaded.batch(batch)
 
-    def score(self, row: Row) -> Row:
-        return self._result(self._loaded.pipeline.score(self._batch(row)))
+    def score(self, batch: Columns) -> Row:
+        return self._result(self._loaded.pipeline.score(batch))
 
-    async def ascore(self, row: Row) -> Row:
-        return self._result(await self._loaded.pipeline.ascore(self._batch(row)))
-
-    def _batch(self, row: Row) -> dict[str, list[Any]]:
-        return self._loaded.batch({name: [value] for name, value in row.items()})
+    async def ascore(self, batch: Columns) -> Row:
+        return self._result(await self._loaded.pipeline.ascore(batch))
 
     def _result(self, scores: Scores) -> Row:
         loaded = self._loaded

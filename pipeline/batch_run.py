@@ -7,7 +7,7 @@ fail, the error is the first one's. So the outcome is that of running them one a
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from time import perf_counter
 from typing import TYPE_CHECKING
 
@@ -39,7 +39,9 @@ class Task:
     refused: Collection[Fault] = ()
     entry: Entry | None = None
     call: Call
-    scores: Scores | None = None
+    scores: Scores
+    passing: Sequence[Fault] = ()
+    """Its faults that `on_fault` lets pass."""
     ended = 0.0
 
     def __init__(self, index: int, step: CompiledStep) -> None:
@@ -65,31 +67,30 @@ class BatchRun:
         if len(loaded.plan.steps) > 1:  # a lone step finds its own problems before it scores
             table.check(thorough=False)
         self._record = recorder and recorder.reserve(table)
-        self.waiting = list(enumerate(loaded.plan.steps))
+        self.waiting = dict(enumerate(loaded.plan.steps))
         self.running: dict[int, Task] = {}
         self._ended: dict[int, Task] = {}
         self._concluded = 0
-        self._failure: tuple[int, Exception] | None = None
+        self._failure: Exception | None = None
 
     def begin_ready(self) -> list[Task]:
         tasks = []
-        for index, step in self.waiting.copy():
-            if self._failure and self._failure[0] < index:
-                break
-            if self._loaded.plan.needs[step.name] <= self._table.outcomes.keys():
-                self.waiting.remove((index, step))
+        needs, ended = self._loaded.plan.needs, self._table.outcomes.keys()
+        for index, step in list(self.waiting.items()):
+            if index in self.waiting and ended >= needs[step.name]:
+                del self.waiting[index]
                 task = Task(index, step)
                 try:
                     self._begin(task)
                 except Exception as error:
                     self._fail(task, error)
-                    break
+                    continue
                 self.running[index] = task
                 if task.sent:
                     tasks.append(task)
                 else:
                     self.finish(task)
-        return [task for task in tasks if task.index in self.running]
+        return tasks
 
     def _begin(self, task: Task) -> None:
         step, table = task.step, self._table
@@ -125,7 +126,10 @@ class BatchRun:
         except Exception as error:
             return self._fail(task, error)
         task.scores = scores
-        undecided = {*task.undecided, *(fault.row for fault in scores.faults)} if scores.faults else task.undecided
+        undecided = task.undecided
+        if scores.faults:
+            undecided = {*undecided, *(fault.row for fault in scores.faults)}
+            task.passing = [fault for fault in scores.faults if task.step.term.on_fault[fault.kind] != "raise"]
         self._table.add(task.step.name, Outcome(scores, undecided))
         self._ended[task.index] = task
         while self._concluded in self._ended:
@@ -155,7 +159,6 @@ class BatchRun:
         return scores
 
     def _conclude(self, task: Task) -> None:
-        assert task.scores
         name, seconds = task.step.name, task.ended - task.began
         if task.entry:
             task.entry.record(task.scores)
@@ -168,8 +171,8 @@ class BatchRun:
 
     def _fail(self, task: Task, error: Exception) -> None:
         """Later steps are not needed any more. Earlier ones go on, since their error would be the one to raise."""
-        self._failure = task.index, error
-        self.waiting = [(index, step) for index, step in self.waiting if index < task.index]
+        self._failure = error
+        self.waiting = {index: step for index, step in self.waiting.items() if index < task.index}
         for index in [index for index in self.running if index > task.index]:
             self.running.pop(index).call.cancel()
 
@@ -182,7 +185,7 @@ class BatchRun:
 
     def raise_failure(self) -> None:
         if self._failure:
-            (_, error), self._failure = self._failure, None
+            error, self._failure = self._failure, None
             raise error
 
     def scores(self) -> Scores:
@@ -192,10 +195,7 @@ class BatchRun:
         broken = None
         for index, watch in enumerate(loaded.faults):
             task = self._ended[index]
-            assert task.scores
-            on_fault = task.step.term.on_fault
-            passing = [fault for fault in task.scores.faults if on_fault[fault.kind] != "raise"]
-            if (error := watch.note(task.rows, passing)) and not broken:
+            if (error := watch.note(task.rows, task.passing)) and not broken:
                 handle = loaded.handles[index]
                 broken = error.at(plugin=handle.name, backend=handle.backend, scores=scores)
         if broken:

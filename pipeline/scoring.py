@@ -264,4 +264,7 @@ def _for_this_thread(run: BatchRun, tasks: list[Task]) -> Task | None:
     """
     if not tasks or (run.waiting and len(run.running) > 1):
         return None
-    return next((task for task in tasks if task.step.backend == "python"), tasks[0])
+    for task in tasks:
+        if task.step.backend == "python":
+            return task
+    return tasks[0]

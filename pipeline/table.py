@@ -102,6 +102,8 @@ class Table:
         for name, read in step.reads.items():
             if read.source in self._plain_columns:
                 columns[name] = take(self._plain_columns[read.source], rows)
+            elif read.source == name and read.type.optional and name not in self.plan.names:
+                continue
             elif (values := self._read(step, name, rows, refused)) is not None:
                 columns[name] = values
             elif not read.type.optional:

@@ -11,7 +11,7 @@ from rewardhost.host.options import LoadOptions
 from rewardhost.host.reference import Reference
 from rewardhost.host.runner import SLICE_BYTES, Runner
 from rewardhost.host.slices import Slice
-from rewardhost.host.supervisor import Worker
+from rewardhost.host.supervisor import ROW, Worker
 
 from .compiler import build
 from .library import Instance, counters
@@ -63,20 +63,18 @@ class _CPool(InProcessPool[_CWorker]):
 
     def new_progress(self) -> Progress:
         progress: Progress = counters()
+        progress[ROW] = -1  # or its rows could be taken back before they are packed
         return progress
 
     def invoke(self, worker: _CWorker, slice: Slice, progress: Progress) -> object:
-        return self._call(worker, slice.job.method, slice.payload(), slice.sent, progress)
+        with worker.lock, worker.encoder.encode(slice.payload(), scalars=slice.is_bulk) as packed:
+            if slice.sent > 16:
+                self._rows_that_fit = min(_SLICE_BYTES * slice.sent // len(packed) + 17, _MOST_ROWS)
+            return wire.unpack(worker.instance.call(slice.job.method, packed, progress))
 
     def begin(self, worker: _CWorker, slice: Slice, progress: Progress) -> Future[object]:
         self._threads = self._threads or ThreadPoolExecutor(self.supervisor.size, "rewardhost-c")
-        return self._threads.submit(self._call, worker, slice.job.method, slice.payload(), slice.sent, progress)
-
-    def _call(self, worker: _CWorker, method: str, payload: Any, rows: int, progress: Progress) -> object:
-        with worker.lock, worker.encoder.encode(payload) as packed:
-            if rows > 16:
-                self._rows_that_fit = min(_SLICE_BYTES * rows // len(packed) + 17, _MOST_ROWS)
-            return wire.unpack(worker.instance.call(method, packed, progress))
+        return self._threads.submit(self.invoke, worker, slice, progress)
 
     def after_fork(self) -> None:
         super().after_fork()

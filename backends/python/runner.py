@@ -16,6 +16,7 @@ from rewardhost.host.errors import HandleClosed
 from rewardhost.host.options import LoadOptions
 from rewardhost.host.reference import Reference
 from rewardhost.host.runner import Runner
+from rewardhost.host.schema import SCALAR_KINDS
 from rewardhost.host.slices import Slice
 from rewardhost.host.supervisor import Worker
 
@@ -25,8 +26,6 @@ from .sources import snapshot
 
 if TYPE_CHECKING:
     from .loop import LoopThread
-
-_IMMUTABLE = ("str", "plain_str", "float", "int", "bool")
 
 
 class PythonRunner(Runner):
@@ -109,7 +108,7 @@ class _PythonPool(InProcessPool[Worker]):
         super().__init__(description, [Worker()], concurrency)
         self._name = description.name
         self._plugin, self._importer, self._loop = plugin, importer, loop
-        self._immutable = {name for name, column in description.reads.items() if column.kind in _IMMUTABLE}
+        self._immutable = {name for name, column in description.reads.items() if column.kind in SCALAR_KINDS}
 
     def slice_size(self) -> int:
         return sys.maxsize if self._inline else 1

@@ -38,6 +38,7 @@ class ProcessPool(Pool, Generic[W]):
         self._timeout = timeout
         self._tick = tick_for(timeout)
         self._wakeup = _event_file()
+        self._wakeable = self._woken = False
         supervisor.enlist(self._worker_type(first))
 
     @abstractmethod
@@ -56,9 +57,12 @@ class ProcessPool(Pool, Generic[W]):
     def _tend(self, worker: W, readable: bool) -> None:
         """Take a busy worker's replies, and hold it to its time."""
 
-    def _patience(self) -> float:
-        """How long to wait for something to happen."""
+    def _longest_wait(self) -> float:
         return self._tick
+
+    def _awaits_jobs(self) -> bool:
+        """Whether a new job is worth being woken for. If not, it is seen when a reply comes, or at the next tick."""
+        return True
 
     def turn(self) -> None:
         supervisor = self.supervisor
@@ -74,20 +78,32 @@ class ProcessPool(Pool, Generic[W]):
         watched = [worker for worker in supervisor.workers if worker.slices or not worker.ready]
         if not (watched and supervisor.busy) or supervisor.retired():
             return
-        poll = select.poll()
-        poll.register(self._wakeup, select.POLLIN)
-        for worker in watched:
-            worker.process.watch(poll)
-        readable = dict(poll.poll(self._patience() * 1000))
-        if self._wakeup.fileno() in readable:
-            self._wakeup.read(8)
+        readable = self._wait(watched)
         for worker in watched:
             if worker.ready:
                 self._tend(worker, worker.process.reader in readable)
             else:
                 self._greet(worker, worker.process.reader in readable)
 
+    def _wait(self, workers: list[W]) -> dict[int, int]:
+        poll = select.poll()
+        poll.register(self._wakeup, select.POLLIN)
+        for worker in workers:
+            worker.process.watch(poll)
+        # `wake` sets its flag and then reads ours, so one of the two sides sees the other's.
+        self._wakeable = wakeable = self._awaits_jobs()
+        readable = dict(poll.poll(0 if wakeable and self._woken else self._longest_wait() * 1000))
+        self._wakeable = self._woken = False
+        if self._wakeup.fileno() in readable:
+            self._wakeup.read(8)
+        return readable
+
     def wake(self) -> None:
+        self._woken = True
+        if self._wakeable:  # a needless system call would hand the GIL around
+            self.interrupt(closing=False)
+
+    def interrupt(self, closing: bool) -> None:
         os.eventfd_write(self._wakeup.fileno(), 1)
 
     def _start(self) -> bool:
@@ -116,7 +132,7 @@ class ProcessPool(Pool, Generic[W]):
     def _send(self, worker: W, slice: Slice) -> int:
         """Returns the request's size, or 0 if it could not be sent."""
         try:
-            return worker.process.send(slice.job.method, slice.payload())
+            return worker.process.send(slice)
         except Exception as error:  # a row's own objects may raise anything while they are packed
             self.supervisor.refused(worker, slice, error, too_large=isinstance(error, Oversized))
             return 0

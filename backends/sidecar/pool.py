@@ -16,7 +16,6 @@ from .stopwatch import Stopwatch
 
 # In seconds of a worker's time.
 _WORTH_A_WORKER = 0.0002  # a shorter slice costs more to send than it saves
-_ROUND_TRIP = 0.00008  # what an empty one takes
 _SLICE_TIME = 0.02  # what a slice should take
 _SHARE_AFTER = 0.002  # a slice that runs longer gives its remaining rows to an idle worker
 _CUT_AFTER = 0.25  # and after this it gives them back in any case, so that a crash loses little
@@ -87,12 +86,21 @@ class SyncPool(ProcessPool[_Worker]):
 
     # Receiving
 
-    def _patience(self) -> float:
-        if self._per_row and self._unoccupied():
+    def _longest_wait(self) -> float:
+        """Short, while an idle worker could take over from a young slice that turns out to be slow."""
+        if self._unoccupied():
+            young = time.monotonic() - _SHARE_AFTER
             for worker in self.supervisor.workers:
-                if any(slice.size > 1 and not slice.stopped for slice in worker.slices):
-                    return _SHARE_AFTER
+                for slice in worker.slices:
+                    if worker.sent > young or (self._per_row and slice.size > 1 and not slice.stopped):
+                        return _SHARE_AFTER
         return self._tick
+
+    def _awaits_jobs(self) -> bool:
+        """Quick rows are not worth another worker while a reply is due at once."""
+        young = time.monotonic() - _SHARE_AFTER
+        due = any(worker.slices and worker.sent > young for worker in self.supervisor.workers)
+        return self._unoccupied() > 0 and not (due and self._row_seconds < _WORTH_A_WORKER)
 
     def _tend(self, worker: _Worker, readable: bool) -> None:
         (slice,) = worker.slices
@@ -112,8 +120,9 @@ class SyncPool(ProcessPool[_Worker]):
             return True
         if reply is None:
             return False
-        self._slice_seconds = spent = time.monotonic() - worker.sent
-        self._row_seconds = max(spent - _ROUND_TRIP, spent / 8) / slice.size
+        seconds = reply.get("seconds") if self._launch.ours else None
+        self._slice_seconds = time.monotonic() - worker.sent if seconds is None else seconds
+        self._row_seconds = self._slice_seconds / slice.size
         self._settle(worker, slice, reply)
         return True
 

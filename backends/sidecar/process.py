@@ -23,6 +23,7 @@ from typing import IO, Any
 from rewardhost.host import wire
 from rewardhost.host.errors import CallFailed, ConfigError, LoadError, PluginContract, printable, show
 from rewardhost.host.options import LoadOptions
+from rewardhost.host.slices import Slice
 
 from . import keeper
 from .stopwatch import Stopwatch
@@ -154,9 +155,10 @@ class Process:
         if line:
             log.warning("%s", printable(line))
 
-    def send(self, method: str, payload: Any) -> int:
+    def send(self, slice: Slice) -> int:
         """Queue a request, whose id is then `requests`. Returns its size."""
-        with self._encoder.encode({"id": self.requests + 1, "method": method, "payload": payload}) as packed:
+        request = {"id": self.requests + 1, "method": slice.job.method, "payload": slice.payload()}
+        with self._encoder.encode(request, scalars=slice.is_bulk) as packed:
             if (size := len(packed)) > (limit := self.launch.options.max_frame):
                 raise Oversized(
                     f"a request that cannot be split packs to {size} bytes, and max_frame is {limit}; "

@@ -7,6 +7,7 @@ import faulthandler
 import mmap
 import os
 import sys
+import time
 from collections.abc import Awaitable, Callable
 from typing import Any
 
@@ -23,6 +24,7 @@ class Channel:
     """The protocol's two pipes, moved to where neither the plugin nor its children can reach them."""
 
     max_frame = sys.maxsize
+    _read_at = 0.0
 
     def __init__(self) -> None:
         self.requests = open(os.dup(0), "rb")  # noqa: SIM115
@@ -39,7 +41,13 @@ class Channel:
 
     def read(self) -> bytes:
         """The next request, or nothing once the host has closed the pipe."""
-        return self.requests.read(int.from_bytes(self.requests.read(4)))
+        size = int.from_bytes(self.requests.read(4))
+        self._read_at = time.monotonic()
+        return self.requests.read(size)
+
+    def envelope(self, request_id: int) -> dict[str, Any]:
+        """It says how long the request took, which a busy host cannot tell from when it gets to the reply."""
+        return {"id": request_id, "seconds": time.monotonic() - self._read_at}
 
     def write(self, request_id: int | None, *parts: Any) -> None:
         """A reply that the host would refuse is not sent, since refusing it would cost every request in flight."""
@@ -73,7 +81,7 @@ class _Library:
             request_id, method, payload = wire.split_request(message)
             try:
                 result = self._instance.call(method, payload, self._progress)
-                channel.write(request_id, wire.result_head(request_id), result)
+                channel.write(request_id, wire.result_head(channel.envelope(request_id)), result)
             except REPORTED as error:
                 channel.fail(request_id, error)
         self._instance.close()
@@ -136,7 +144,7 @@ def answer(channel: Channel, request_id: int, outcome: Callable[..., Any], *args
     """Reply with what `outcome(*args)` returns or raises."""
     try:
         result = outcome(*args)
-        channel.send({"id": request_id, "result": result})
+        channel.send({**channel.envelope(request_id), "result": result})
     except REPORTED as error:
         channel.fail(request_id, error)
     except wire.Unsendable as error:

@@ -83,7 +83,7 @@ def test_a_payload_passes_through_still_packed(request_id, method, payload):
     request = wire.pack({"id": request_id, "method": method, "payload": payload})
     found_id, found_method, packed = wire.split_request(request)
     assert (found_id, found_method) == (request_id, method)
-    assert wire.unpack(wire.result_head(request_id) + packed) == {"id": request_id, "result": payload}
+    assert wire.unpack(wire.result_head({"id": request_id}) + packed) == {"id": request_id, "result": payload}
 
 
 def test_every_standard_encoding_is_read(data):
