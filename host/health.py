@@ -11,27 +11,35 @@ from .slices import Piece, Slice
 
 _LEAST_PATIENCE = 2
 _MARGIN = 4
-_CALM_ROWS = 10_000
+_LONGEST_RUN = 32  # of bad rows that a plugin is expected to have again; a longer one was an outage
+_MEMORY = 10_000  # rows
 
 
 class Patience:
-    """How far a worker's failures may outrun its successes: well beyond what has proved harmless for this plugin.
-
-    So a plugin that often raises, or whose server is down, causes ever fewer restarts.
-    """
+    """How far a worker's failures may outrun its successes. It grows, so that needless restarts get ever rarer."""
 
     def __init__(self) -> None:
-        self.limit = _LEAST_PATIENCE
-        self._calm = 0
+        self._outage = 0
+        self._harmless = self._harmless_before = 0
+        self._rows = 0
 
-    def was_harmless(self, lead: int) -> None:
-        self.limit = max(self.limit, _MARGIN * lead)
-        self._calm = 0
+    @property
+    def limit(self) -> int:
+        return max(_LEAST_PATIENCE, _MARGIN * max(self._outage, self._harmless, self._harmless_before))
+
+    def recovered_from(self, lead: int) -> None:
+        """A worker got over these failures by itself, so they were the rows' own."""
+        self._harmless = max(self._harmless, min(lead, _LONGEST_RUN))
+
+    def fresh_ones_failed_too(self, lead: int) -> None:
+        """Perhaps a server is down. That is forgotten as soon as a row passes."""
+        self._outage = max(self._outage, lead)
 
     def passed(self, rows: int) -> None:
-        self._calm += rows
-        if self._calm >= _CALM_ROWS:
-            self.limit = _LEAST_PATIENCE
+        self._outage = 0
+        self._rows += rows
+        if self._rows >= _MEMORY:
+            self._rows, self._harmless_before, self._harmless = 0, self._harmless, 0
 
 
 class Health:
@@ -47,11 +55,12 @@ class Health:
         """Failed rows whose jobs are kept open, because the worker is in doubt."""
 
     def passed(self, units: int) -> None:
-        self._patience.passed(units)
+        if units:
+            self._patience.passed(units)
         if self.lead:
             self.lead = max(self.lead - units, 0)
             if not self.lead:
-                self._patience.was_harmless(self._peak)
+                self._patience.recovered_from(self._peak)
                 self._peak = 0
                 self._failed.clear()
 

@@ -229,7 +229,7 @@ class Supervisor(Generic[W]):
         if probe := retrial.next_probe():
             self._trials.append(_Trial([probe], fresh=True))
             return True
-        self._patience.was_harmless(retrial.lead)
+        self._patience.fresh_ones_failed_too(retrial.lead)
         self._let_faults_stand(retrial.units)
         return False
 

@@ -167,8 +167,9 @@ class Pipeline:
         """
         with self._loading:
             self._refuse_if_closed()
-            old = self._current
-            steps, settings = config.read(self._path) if self._path else ([s.latest() for s in old.steps], old.settings)
+            steps, settings = [step.latest() for step in self._current.steps], self._current.settings
+            if self._path:
+                steps, settings = config.read(self._path)
             new = LoadedSteps(steps, settings, self._columns, self._file, journaled=self.run is not None)
             try:
                 new.load_all()
@@ -178,8 +179,8 @@ class Pipeline:
                 new.close()
                 raise
             self._all_loads.add(new)
+            self._current.report()
             self._current = new
-            old.report()
             self._refuse_if_closed()
 
     def check(self, batch: Batch) -> None:

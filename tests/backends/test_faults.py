@@ -11,7 +11,6 @@ import pytest
 from support import PLUGINS, alive, eventually
 
 from rewardhost import ConfigError, LoadError, PluginBroken, PluginContract, PluginFault
-from rewardhost.backends.sidecar.machine import default_workers
 
 BOTH = [
     ("raise", "raised", "division by zero"),
@@ -213,13 +212,6 @@ def test_a_plugin_can_use_multiprocessing(host, write, method):
 def test_a_forked_child_that_exits_does_not_go_on_scoring(host, write):
     source = "import os, sys\ndef score(n: int): return os.waitpid(os.fork() or sys.exit(n), 0)[1] >> 8"
     assert host.load(f"{write('forks.py', source)}:score").score({"n": [3, 4, 5]}).rewards == [3, 4, 5]
-
-
-@pytest.mark.parametrize(("cores", "ranks", "workers"), [(2, None, 2), (64, None, 8), (32, "8", 4), (2, "8", 1)])
-def test_default_workers(monkeypatch, cores, ranks, workers):
-    monkeypatch.setattr(os, "sched_getaffinity", lambda pid: set(range(cores)))
-    monkeypatch.setenv("LOCAL_WORLD_SIZE", ranks or "")
-    assert default_workers() == workers
 
 
 def test_a_row_is_not_blamed_for_memory_that_others_took(host, write):

@@ -280,3 +280,41 @@ def test_a_killed_run_resumes_to_the_same_output(write, plugin, calls):
     assert [total for line in output.splitlines() for total in json.loads(line)] == [2 * (x % 7) for x in range(3000)]
     assert recorded >= 1500 and calls("b") == list(range(recorded, 3000, 50))
     assert calls("a") in (list(range(recorded, 3000, 50)), list(range(recorded + 50, 3000, 50)))
+
+
+KEYED = """
+    import json, pathlib, tempfile
+    here = pathlib.Path(__file__).parent
+    def rewardhost_setup():
+        global key
+        key = json.loads((here / "keys" / "answers.json").read_text().strip())
+        (here / "own.cache").write_text(str(random.random())), (here / "own.cache").read_text()
+        (here.parent / "elsewhere").read_text()
+    @reward
+    def score(x): return key + random.random()
+"""
+
+
+@pytest.mark.parametrize("backend", ["python", "sidecar"])
+@pytest.mark.parametrize("size", [1, 17 << 20])
+def test_a_changed_file_that_the_plugin_read_while_loading_stops_the_run(plugin, write, backend, size):
+    steps = [Step("a", plugin("project/a", KEYED), backend=backend)]
+    key = write("project/keys/answers.json", "1".ljust(size))
+    write("elsewhere", "")
+    first = play(steps, range(2), 2)
+    write("elsewhere", "not beside it"), write("project/unread.json", "")
+    if size == 1:
+        key.write_text("1")  # a small file is known by its content
+    assert play(steps, range(2), 2) == first
+    key.write_text("2".ljust(size))
+    with pytest.raises(RunChanged, match=r"the file 'keys/answers\.json' of step 'a' changed"):
+        play(steps, range(2), 2)
+
+
+def test_weight_and_on_fault_may_change(step, calls):
+    assert [total for total, *_ in play([step("a", "x", "6 / x", on_fault=0)], range(3), 3)] == [0, 6, 3]
+    started = run_info("r").started
+    calls("a")
+    resumed = play([step("a", "x", "6 / x", on_fault=-1, weight=2)], range(3), 3)
+    assert ([total for total, *_ in resumed], calls("a")) == ([-2, 12, 6], [0])
+    assert (replayed(), run_info("r").started) == (resumed, started)
