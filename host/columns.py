@@ -85,8 +85,8 @@ def blank_rows(values: list[Any], kind: str) -> list[int]:
 
 
 def _is_blank(value: Any, kind: str) -> bool:
-    if kind == "texts" and isinstance(value, list):
-        return all(item is None or _is_blank(item, kind) for item in value)
+    if isinstance(value, list) and (value or kind == "texts"):  # to another type, an empty list may be the answer
+        return all(item is None or (isinstance(item, str) and not item.strip()) for item in value)
     return isinstance(value, str) and not value.strip()
 
 
@@ -179,21 +179,24 @@ def _texts(value: Any, name: str) -> Any:
     return _text(value, name)
 
 
-def _int(value: Any, name: str) -> int | None:
-    if isinstance(value, bool) or not isinstance(value, numbers.Real | Decimal):
+def _number(value: Any) -> Any:
+    if isinstance(value := plain(value), bool) or not isinstance(value, numbers.Real | Decimal):
         raise TypeError
-    if value != value:
+    return value
+
+
+def _int(value: Any, name: str) -> int | None:
+    number = _number(value)
+    if number != number:
         return None
-    if value in (math.inf, -math.inf) or value != (whole := math.trunc(plain(value))):
+    if number in (math.inf, -math.inf) or number != (whole := math.trunc(number)):
         raise TypeError
     return int(whole)
 
 
 def _float(value: Any, name: str) -> float:
-    if isinstance(value, bool) or not isinstance(value, numbers.Real | Decimal):
-        raise TypeError
     try:
-        return float(plain(value))
+        return float(_number(value))
     except OverflowError:
         raise TypeError from None
 

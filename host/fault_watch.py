@@ -62,7 +62,7 @@ class FaultWatch:
             return None
         return PluginBroken(
             f"{most} of its last {min(self._rows, WINDOW):,} rows faulted, which is more than max_fault_share "
-            f"({self._max_share:g}) lets pass. This call's results are in this error's .scores. "
+            f"({self._max_share:g}) lets pass. "
             f"The last fault ({passing[-1].kind}): {self._cause(passing[-1])}",
             step=self._step,
         )

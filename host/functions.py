@@ -1,20 +1,15 @@
 """A function as a plugin: one from a script, a closure or a notebook's cell, which no file name can reach."""
 
 import inspect
-import io
+import os
 import re
-import sys
-import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import partial
-from types import CodeType, ModuleType
 from typing import Any, NamedTuple
 
 from .errors import LoadError
 
 _HOOKS = ("rewardhost_setup", "rewardhost_call", "rewardhost_shutdown")
-_registry_lock = threading.Lock()
 
 
 def layers(function: Any) -> list[Any]:
@@ -24,6 +19,12 @@ def layers(function: Any) -> list[Any]:
     if isinstance(function, partial):
         return [function, *layers(function.func)]
     return layers(type(function).__call__) if inspect.isfunction(type(function).__call__) else [function]
+
+
+class Packed(NamedTuple):
+    pickled: bytes
+    modules: list[str]
+    """Those that unpacking it will import."""
 
 
 class Function(NamedTuple):
@@ -61,75 +62,39 @@ class Function(NamedTuple):
         current = namespace.get(self.name) if self.is_global else None
         return Function.of(current if callable(current) else self.target)
 
-    def pack(self) -> bytes:
+    def pack(self) -> Packed:
         """For another process. It takes along the globals that it uses, as they are now."""
-        import cloudpickle
+        from .pickling import FunctionPickler
 
         try:
-            with self._by_value():
-                packed: bytes = cloudpickle.dumps(self)
+            pickler = FunctionPickler(self.home)
+            return Packed(pickler.dumps(self), sorted(pickler.modules))
         except Exception as error:
             raise LoadError(
-                f"the function, or something that it uses, cannot be sent to another process: {error}. Make such "
-                "things in a rewardhost_setup function beside it, load it as 'FILE.py:NAME', or use backend 'python'"
+                f"the function, or something that it uses, cannot be copied: {error}. Make such things in a "
+                "rewardhost_setup function beside it, or load it as 'FILE.py:NAME'. Backend 'python' needs no copy "
+                "of a function that has no hooks beside it"
             ) from None
-        return packed
 
     @staticmethod
-    def unpack(packed: bytes) -> "Function":
+    def unpack(pickled: bytes) -> "Function":
         import pickle
 
-        function: Function = pickle.loads(packed)
+        function: Function = pickle.loads(pickled)
         getattr(layers(function.target)[-1], "__globals__", {}).update(function.annotations)
         return function
 
     def digest(self) -> bytes:
         """It changes with the code and with the values that the code uses, and not with the process."""
-        import hashlib
+        from .pickling import CanonicalPickler
 
-        import cloudpickle
-
-        home = self.home
-
-        class Canonical(cloudpickle.Pickler):  # type: ignore[misc]
-            """Leaves out what differs between processes: the order of sets, where code lies, and ids of classes."""
-
-            def persistent_id(self, value: object) -> object:
-                if isinstance(value, CodeType) and value.co_filename:
-                    return [value.replace(co_filename="", co_firstlineno=1)]
-                return sorted(map(repr, value)) if isinstance(value, set | frozenset) else None
-
-            def reducer_override(self, value: object) -> Any:
-                reduced = super().reducer_override(value)
-                if isinstance(value, type) and value.__module__ == home and reduced is not NotImplemented:
-                    return str, (value.__qualname__,), [value.__bases__, *reduced[2:3]]
-                return reduced
-
-        stream = io.BytesIO()
         try:
-            with self._by_value():
-                Canonical(stream).dump((self.target, self.hooks))
+            return CanonicalPickler(self.home).digest((self.target, self.hooks))
         except Exception as error:
             raise LoadError(f"a run cannot tell whether this function changes ({error}); load 'FILE.py:NAME'") from None
-        return hashlib.sha256(stream.getvalue()).digest()
 
-    @contextmanager
-    def _by_value(self) -> Iterator[None]:
-        """Left alone, pickle would only name a module's function, and a worker might find another or none."""
-        import cloudpickle
-
-        module = sys.modules.get(self.home or "")
-        with _registry_lock:
-            own = module is not None and not _is_library(module)
-            if register := own and self.home not in cloudpickle.list_registry_pickle_by_value():
-                cloudpickle.register_pickle_by_value(module)
-            try:
-                yield
-            finally:
-                if register:
-                    cloudpickle.unregister_pickle_by_value(module)
-
-
-def _is_library(module: ModuleType) -> bool:
-    top = module.__name__.partition(".")[0]
-    return top in sys.stdlib_module_names or "-packages" in (getattr(module, "__file__", None) or "")
+    @property
+    def folder(self) -> str:
+        """Where its module lies. A notebook has no file, and works in its own folder."""
+        file = getattr(layers(self.target)[-1], "__globals__", {}).get("__file__")
+        return os.path.dirname(os.path.abspath(file)) if file else os.getcwd()

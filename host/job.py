@@ -33,7 +33,7 @@ class Job:
     """
 
     method = "score"
-    mergeable = False
+    mergeable: bool
     """Its rows may travel with those of other jobs that have the same columns."""
     columns: Columns
     size: int
@@ -61,14 +61,14 @@ class Job:
         self.columns, self._rows = column_types.select(batch, reads, description.reads_all)
         self._parts: list[tuple[int, Scores]] = []
         self._faults: dict[int, Fault] = {}  # by row of the batch
+        self._blank: list[int] = []
+        self.mergeable = description.group_by is None and description.splittable
         self._convert(reads, description.accepts_blank)
         # Converted, since rows that look alike to the plugin must stay together.
         group_keys = None if description.group_by is None else self.columns.get(description.group_by)
         self.open_rows = self.size = self._arrange(group_keys) if self._faults or group_keys else self._rows
-        if description.group_by is None:
-            self.mergeable = description.per_row or description.independent
-            if not self.mergeable:
-                self._edges = [0, self.size]
+        if not description.splittable:
+            self._edges = [0, self.size]
 
     def _convert(self, reads: Mapping[str, Column], accepts_blank: bool) -> None:
         columns = self.columns
@@ -79,8 +79,13 @@ class Job:
                     self._faults.setdefault(row, Fault(row, "input", f"column {name!r} is null"))
         # Many a reward would pay for matching nothing.
         if GOLD in columns and not accepts_blank:
-            for row in column_types.blank_rows(columns[GOLD], reads[GOLD].kind if GOLD in reads else "any"):
-                self._faults.setdefault(row, Fault(row, "input", f"the gold answer, {GOLD!r}, is empty"))
+            self._blank = column_types.blank_rows(columns[GOLD], reads[GOLD].kind if GOLD in reads else "any")
+            if self._blank and self.mergeable:  # other plugins may count on each row's place, so they still get it
+                self._fault_blank_rows()
+
+    def _fault_blank_rows(self) -> None:
+        for row in self._blank:
+            self._faults[row] = Fault(row, "input", f"the gold answer, {GOLD!r}, is empty")
 
     def _arrange(self, group_keys: list[Any] | None) -> int:
         """Leave out the rows that are faults already, and put each group's rows next to each other."""
@@ -175,9 +180,10 @@ class Job:
         for name in self._adds:
             if name not in scores.columns:
                 scores.columns[name] = [None] * rows
-        if self._faults:
+        if self._faults or self._blank:
+            self._fault_blank_rows()
             scores.faults = [self._faults[row] for row in sorted(self._faults)]
-            for values in scores.columns.values():
+            for values in (scores.rewards, *scores.columns.values()):
                 for row in self._faults:
                     values[row] = None
         return scores

@@ -5,7 +5,6 @@ from typing import Any
 
 # For each narrow float: its `struct` code, and the numbers of digits from "always fits in it" to "always enough".
 _NARROW = {"float32": ("f", range(6, 10)), "float16": ("e", range(3, 6))}
-_ARROW_NAMES = {"float[pyarrow]": "float32", "halffloat[pyarrow]": "float16"}
 _LONGEST_ANSWER = 64  # a row with more numbers is a vector, which nobody typed
 
 
@@ -26,11 +25,16 @@ def plain(value: Any) -> Any:
     0.10000000149011612, which no completion equals.
     """
     if hasattr(value, "to_pylist"):
-        return widened(value).to_pylist()
+        values = widened(value).to_pylist()
+        return _shortened(values, *_NARROW["float16"]) if str(getattr(value, "type", "")) == "halffloat" else values
     if not hasattr(value, "tolist"):
         return value
-    name = str(getattr(value, "dtype", "")).lower().removeprefix("torch.")
-    narrow = _NARROW.get(_ARROW_NAMES.get(name, name))
+    dtype = getattr(value, "dtype", None)
+    if hasattr(dtype, "pyarrow_dtype"):  # a pandas column that Arrow holds
+        return plain(getattr(value, "array", value).__arrow_array__())
+    if (categories := getattr(dtype, "categories", None)) is not None:
+        dtype = categories.dtype
+    narrow = _NARROW.get(str(dtype).lower().removeprefix("torch."))
     if narrow is None or (value.ndim > 1 and value.shape[-1] > _LONGEST_ANSWER):
         return value.tolist()
     return _shortened(value.tolist(), *narrow)
@@ -57,7 +61,7 @@ def widened(array: Any) -> Any:
         if pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind):
             inner = retyped(kind.value_type, narrow)
             return kind if inner == kind.value_type else pa.large_list(inner)
-        if pa.types.is_float32(kind):
+        if pa.types.is_float32(kind.value_type if pa.types.is_dictionary(kind) else kind):
             return narrow
         return pa.string() if getattr(kind, "unit", None) == "ns" else kind  # Python cannot hold nanoseconds
 

@@ -15,7 +15,7 @@ from rewardhost.host.functions import Function
 from rewardhost.host.meta import StepMeta
 from rewardhost.host.options import LoadOptions, Words, explain
 from rewardhost.host.paths import Source
-from rewardhost.host.reference import Plugin, is_file
+from rewardhost.host.reference import Plugin, Reference, is_file
 
 from .errors import listed
 
@@ -148,11 +148,13 @@ class Step:
             return self.plugin.name
         return self.plugin or shlex.join(self.options.command or ())
 
-    def latest(self) -> "Step":
-        """The same, with the function that has its function's name now."""
+    def latest(self, loaded: Reference | None) -> "Step":
+        """The same, to be loaded again: with the function that has its function's name now, or the same file."""
         step = copy.copy(self)
         if isinstance(self.plugin, Function):
             step.plugin = self.plugin.latest()
+        elif loaded and loaded.path and not loaded.bundled:  # the working directory may have changed
+            step.plugin = f"{loaded.path}:{loaded.attribute}" if loaded.attribute else loaded.path
         return step
 
     def __repr__(self) -> str:

@@ -57,6 +57,8 @@ def _entry(step: CompiledStep, handle: Handle) -> dict[str, Any]:
 
 def _root(handle: Handle) -> str:
     """Names are relative to this, and not to where the project or the package lies, so a run survives a move."""
+    if function := handle.reference.function:
+        return function.folder + os.sep
     return os.path.dirname(handle.reference.path or next(iter(handle.sources), "")) + os.sep
 
 

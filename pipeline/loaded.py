@@ -66,6 +66,10 @@ class LoadedSteps:
             self._handles[step] = Handle(step.plugin, step.options, place, track_reads=track_reads)
         return self._handles[step].description
 
+    def latest_steps(self) -> list[Step]:
+        references = {step: handle.reference for step, handle in self._handles.items()}
+        return [step.latest(references.get(step)) for step in self.steps]
+
     def report(self) -> None:
         """Log what has been held back."""
         self.unseen.report()

@@ -167,7 +167,7 @@ class Pipeline:
         """
         with self._loading:
             self._refuse_if_closed()
-            steps, settings = [step.latest() for step in self._current.steps], self._current.settings
+            steps, settings = self._current.latest_steps(), self._current.settings
             if self._path:
                 steps, settings = config.read(self._path)
             new = LoadedSteps(steps, settings, self._columns, self._file, journaled=self.run is not None)

@@ -7,6 +7,7 @@ import inspect
 import itertools
 import os
 import sys
+import typing
 from collections.abc import Iterable
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from types import CodeType, ModuleType
@@ -32,23 +33,49 @@ class _Loader(SourceFileLoader):
         super().exec_module(module)
 
 
-class FunctionImporter:
-    """Stands in for an importer where the plugin is a function, which comes as it is or packed."""
+def _data_among(paths: Iterable[str], folders: Iterable[str], code: Iterable[str]) -> list[str]:
+    """Those that lie in or below the folders, and are neither code nor part of an installation."""
+    own = {os.path.realpath(folder) + os.sep: folder for folder in folders}
+    installations = [sys.prefix, sys.base_prefix, *(entry for entry in sys.path if "-packages" in str(entry))]
+    # A project may hold its virtual environment, and may itself lie under a prefix such as /usr.
+    inner = tuple(real + os.sep for real in map(os.path.realpath, installations) if real.startswith(tuple(own)))
+    found = set()
+    for path in paths:
+        # The file itself may be a link to elsewhere, as into a model hub's cache, and so may the project's folder.
+        through_links = os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path))
+        for real, folder in own.items():
+            if path.startswith(folder + os.sep) and not through_links.startswith(inner):
+                found.add(path)
+            elif through_links.startswith(real) and not through_links.startswith(inner):
+                found.add(os.path.join(folder, through_links.removeprefix(real)))
+    return sorted(path for path in found.difference(code) if not path.endswith(".pyc"))
 
-    def __init__(self, function: Function | bytes) -> None:
+
+class FunctionImporter:
+    """Stands in for an importer where the plugin is a function, which comes as it is or pickled.
+
+    In a worker, `helpers` are the user's modules that it imports, as they were when it was loaded.
+    """
+
+    def __init__(self, function: Function | bytes, folder: str, helpers: Iterable[Code] = ()) -> None:
         self._function = function
+        self._folder = folder
+        self._helpers = [Importer(code) for code in helpers]
 
     def load(self) -> ModuleType:
+        for helper in self._helpers:
+            helper.load()
         function = self._function if isinstance(self._function, Function) else Function.unpack(self._function)
         module = ModuleType(function.name, inspect.getdoc(layers(function.target)[-1]))
         vars(module).update(function.hooks, target=function.target)
         return module
 
     def settle(self) -> None:
-        pass
+        for helper in self._helpers:
+            helper.settle()
 
     def data_among(self, paths: Iterable[str]) -> list[str]:
-        return []
+        return _data_among(paths, [self._folder], [path for helper in self._helpers for path in helper.code.files])
 
     def close(self) -> None:
         pass
@@ -100,13 +127,8 @@ class Importer:
             self.code.gather()
 
     def data_among(self, paths: Iterable[str]) -> list[str]:
-        """Those that lie beside the plugin, and are neither its code nor part of an installation."""
-        own = tuple(folder + os.sep for folder in self.code.folders or [os.path.dirname(self.code.path)])
-        installations = (sys.prefix, sys.base_prefix, *(entry for entry in sys.path if "-packages" in str(entry)))
-        # A project may hold its virtual environment, and may itself lie under a prefix such as /usr.
-        inner = tuple(folder + os.sep for folder in installations if folder.startswith(own))
-        beside = (path for path in paths if path.startswith(own) and not path.startswith(inner))
-        return sorted(path for path in beside if path not in self.code.files and not path.endswith(".pyc"))
+        """Those that lie beside the plugin."""
+        return _data_among(paths, self.code.folders or [os.path.dirname(self.code.path)], self.code.files)
 
     def prepare(self, module: ModuleType) -> None:
         """Called before each of the plugin's modules runs."""
@@ -171,3 +193,6 @@ class PrivateImporter(Importer):
         for name in list(sys.modules):
             if name in (self._package, self._entry) or name.startswith(self._prefix):
                 del sys.modules[name]
+        # An annotation such as `Optional[Model]` stays in a cache, and through that class, so would its module.
+        for clear in getattr(typing, "_cleanups", ()):
+            clear()

@@ -28,7 +28,7 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
     if event == "open" and _watchers and not isinstance(arguments[0], int):
         path, _, flags = arguments
         for opened in _watchers:
-            paths = opened.read if flags & os.O_ACCMODE == os.O_RDONLY else opened.written
+            paths = opened.written if flags & (os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_APPEND) else opened.read
             paths.add(os.path.abspath(os.fsdecode(path)))
 
 

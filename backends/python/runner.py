@@ -22,7 +22,7 @@ from rewardhost.host.supervisor import Worker
 
 from .importer import FunctionImporter, PrivateImporter
 from .plugin import PythonPlugin, unsendable
-from .sources import snapshot
+from .sources import snapshot, snapshots
 
 if TYPE_CHECKING:
     from .loop import LoopThread
@@ -33,7 +33,14 @@ class PythonRunner(Runner):
     settings = frozenset({"concurrency"})
 
     def __init__(self, plugin: Reference, options: LoadOptions) -> None:
-        importer = FunctionImporter(plugin.function) if plugin.function else PrivateImporter(snapshot(plugin))
+        importer: FunctionImporter | PrivateImporter
+        if function := plugin.function:
+            # Hooks keep state in globals, of which each load must have its own.
+            importer = FunctionImporter(function.pack().pickled if function.hooks else function, function.folder)
+            code = snapshots(function.pack().modules) if plugin.track_reads else []
+        else:
+            importer = PrivateImporter(snapshot(plugin))
+            code = [importer.code]
         loop = _Loop()
         try:
             running = PythonPlugin(
@@ -50,7 +57,7 @@ class PythonRunner(Runner):
             importer.close()
             loop.close()
             raise
-        self.sources = dict(importer.code.files) if isinstance(importer, PrivateImporter) else {}
+        self.sources = {path: source for one in code for path, source in one.files.items()}
         self.data_files = running.data_files
         concurrency = description.concurrency_under(options) if description.asynchronous else None
         self.pool = _PythonPool(description, running, importer, loop, concurrency)

@@ -121,6 +121,17 @@ def snapshot(plugin: "Reference") -> Code:
     return code
 
 
+def snapshots(modules: list[str]) -> list[Code]:
+    """The user's own among these modules, which a function imports, with theirs."""
+    found = []
+    for module in modules:
+        with suppress(LoadError, OSError):  # it was made at run time
+            if (code := _of_module(module)).root and code.module == module:
+                code.gather()
+                found.append(code)
+    return found
+
+
 def _of_file(path: str) -> Code:
     root, name = os.path.split(path.removesuffix(".py"))
     code = Code(name, path, root, None, {})

@@ -40,7 +40,7 @@ class Shipment(NamedTuple):
         settings = {name: getattr(options, name) for name in options.model_fields_set}
         settings |= {"backend": backend}
         if plugin.function:
-            return cls(None, settings, {}, function=plugin.function.pack())
+            return cls(None, settings, {}, function=plugin.function.pack().pickled)
         if plugin.language == "command":
             return cls(None, settings, {})
         attribute = f":{plugin.attribute}" if plugin.attribute else ""

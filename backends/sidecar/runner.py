@@ -78,7 +78,12 @@ def _launch(plugin: Reference, options: LoadOptions) -> tuple[Launch, dict[str, 
     hello |= {"name": plugin.name, "attribute": plugin.attribute, "track_reads": plugin.track_reads}
     sources: dict[str, bytes] = {}
     if plugin.function:
-        hello["function"] = plugin.function.pack()
+        from rewardhost.backends.python.sources import snapshots
+
+        pickled, modules = plugin.function.pack()
+        helpers = snapshots(modules)
+        sources = {path: source for code in helpers for path, source in code.files.items()}
+        hello["function"] = [pickled, plugin.function.folder, [code.as_map() for code in helpers]]
     elif plugin.language == "c":
         from rewardhost.backends.c.compiler import build
 

@@ -104,10 +104,16 @@ class _Module:
             library = os.path.dirname(os.path.dirname(os.__file__))
             sys.path.insert(0, code.root)
             sys.path.sort(key=lambda entry: not entry.startswith(f"{library}/python") or "-packages" in entry)
+        importer: Importer | FunctionImporter
+        if code:
+            importer = Importer(code)
+        else:
+            pickled, folder, helpers = hello["function"]
+            importer = FunctionImporter(pickled, folder, [Code(**helper) for helper in helpers])
         # A worker that has hit its limit may still hold the memory, so the next row gets a new one.
         interrupts = (KeyboardInterrupt, MemoryError) if hello["memory_limit"] else (KeyboardInterrupt,)
         self._plugin = PythonPlugin(
-            Importer(code) if code else FunctionImporter(hello["function"]),
+            importer,
             hello["name"],
             hello["attribute"],
             hello["track_reads"],

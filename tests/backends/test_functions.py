@@ -3,6 +3,7 @@
 import functools
 import gc
 import os
+import subprocess
 import sys
 import textwrap
 import threading
@@ -12,6 +13,7 @@ import pytest
 from jupyter_client import KernelManager
 
 from rewardhost import LoadError, reward
+from rewardhost.host.functions import Function
 from rewardhost.pipeline import Pipeline, Step
 from rewardhost.testing import assert_sound
 
@@ -81,8 +83,70 @@ def test_it_has_the_hooks_and_the_annotations_of_its_module(host, backend):
             with lock:
                 return scale * (completion == answer)
     """
-    handle = host.load(defined(source, threading=threading)["score"], backend=backend, config={"scale": 3})
-    assert handle.score(ROWS).rewards == [3, 0]
+    function = defined(source, threading=threading)["score"]
+    handles = [host.load(function, backend=backend, config={"scale": scale}) for scale in (3, 5)]
+    assert [handle.score(ROWS).rewards for handle in handles] == [[3, 0], [5, 0]]
+
+
+SCRIPT = """
+    import functools, os, pathlib, sys
+    from random import random
+    import helper
+    from rewardhost.pipeline import Pipeline, Step
+
+    @functools.cache
+    def factorial(n): return n * factorial(n - 1) if n else 1
+
+    def rewardhost_setup():
+        global key
+        key = int(pathlib.Path(__file__).resolve().with_name("key.txt").read_text())
+
+    def score(n: int):
+        if n < 0:
+            pathlib.Path(helper.__file__).write_text("WORTH = 77")
+            os.abort()
+        return factorial(n) * helper.WORTH + key + random() * 0
+
+    with Pipeline([Step("a", score, backend=sys.argv[1], on_fault=0)], run="script") as pipeline:
+        print([pipeline.score({"n": [int(n)]}).rewards[0] for n in sys.argv[2:]])
+"""
+
+
+@pytest.fixture
+def script(write, tmp_path):
+    """Runs a script with a function as its plugin, in a project that is reached through a link."""
+    write("project/helper.py", "WORTH = 1"), write("project/key.txt", "10"), write("project/train.py", SCRIPT)
+    (tmp_path / "link").symlink_to("project")
+
+    def script(*arguments):
+        command = [sys.executable, "-B", tmp_path / "link" / "train.py", *arguments]
+        done = subprocess.run(command, env=os.environ | {"REWARDHOST_CACHE_DIR": str(tmp_path)}, capture_output=True)
+        return (done.stdout or done.stderr).decode().strip()
+
+    return script
+
+
+@pytest.mark.parametrize(("file", "edit"), [("helper.py", "WORTH = 2"), ("key.txt", "20")])
+def test_a_run_tracks_a_functions_helpers_and_the_files_that_it_reads(script, write, backend, file, edit):
+    assert script(backend, "3") == script(backend, "3") == "[16.0]"
+    write(f"project/{file}", edit)
+    assert f"file '{file}' of step 'a' changed" in script(backend, "3")
+
+
+def test_a_later_worker_imports_a_functions_helpers_as_they_were(script):
+    assert script("sidecar", "-1", "3") == "[0.0, 16.0]"
+
+
+@pytest.mark.heavy
+def test_a_functions_fingerprint_follows_what_its_tensors_hold():
+    import torch
+
+    def digest(number):
+        weights = torch.tensor([number], dtype=torch.bfloat16)
+        return Function.of(lambda completion: float(weights[0])).digest(), weights
+
+    (first, _), (second, _), (other, _) = digest(1), digest(1), digest(2)
+    assert first == second != other
 
 
 def test_what_cannot_travel_is_refused_with_the_ways_out(host):
@@ -92,7 +156,7 @@ def test_what_cannot_travel_is_refused_with_the_ways_out(host):
         with lock:
             return 1
 
-    with pytest.raises(LoadError, match="cannot be sent to another process.*lock.*backend 'python'"):
+    with pytest.raises(LoadError, match="cannot be copied.*lock.*Backend 'python'"):
         host.load(score)
     assert host.load(score, backend="python").score(ROWS).rewards == [1, 1]
 
@@ -110,7 +174,8 @@ def test_reloading_frees_the_old_module(host, write):
     source = """
         import sys, typing
         from rewardhost import reward
-        class Model: ...
+        class Model:
+            def run(self): ...
         model = Model()
         sys.watch(model)
         def helper(text: typing.Optional[Model]): return model

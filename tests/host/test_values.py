@@ -20,6 +20,9 @@ TENTHS = {
     "numpy scalars": lambda: [np.float32(0.1)],
     "arrow": lambda: pa.array([0.1], pa.float32()),
     "arrow, chunked": lambda: pa.chunked_array([[0.1]], pa.float32()),
+    "arrow, half": lambda: pa.array(np.array([0.1], np.float16)),
+    "arrow, a dictionary": lambda: pa.array([0.1], pa.float32()).dictionary_encode(),
+    "pandas, categories": lambda: pd.Series([0.1], dtype="float32").astype("category"),
     "pandas": lambda: pd.Series([0.1], dtype="float32"),
     "pandas, nullable": lambda: pd.Series([0.1], dtype="Float32"),
     "pandas on arrow": lambda: pd.Series([0.1], dtype="float32[pyarrow]"),
@@ -102,6 +105,14 @@ def test_a_blank_gold_answer_is_a_fault_through_every_door(host, write, blank):
     assert trl.reward_func(config)(prompts=["?"], completions=["4"], answer=[blank]) == [-1]
     assert verl.compute_score("quiz", "4", blank, {}, config=config)["score"] == -1
     assert openrlhf.reward_func(config)(["?4"], ["?"], [blank])["rewards"] == -1
+
+
+def test_a_blank_row_keeps_its_place_in_a_batch_that_is_scored_as_a_whole(host):
+    def first_of_each_pair(completions, answer):
+        return [place % 2 == 0 for place in range(len(completions))]
+
+    scores = host.load(first_of_each_pair, on_fault=-1).score({"completion": [*"abcd"], "answer": [[""], *"444"]})
+    assert (scores.rewards, [fault.kind for fault in scores.faults]) == ([-1, 0, 1, 0], ["input"])
 
 
 def test_a_list_of_blank_answers_is_blank(host):

@@ -124,6 +124,15 @@ def test_reload_runs_all_of_the_edits_or_none(write):
         pipeline.reload()
 
 
+def test_reload_keeps_to_the_file_that_was_loaded(write, tmp_path, monkeypatch):
+    write("a.py", source(1)), write("elsewhere/a.py", source(2))
+    monkeypatch.chdir(tmp_path)
+    with Pipeline([Step("a", "a.py:f")]) as pipeline:
+        monkeypatch.chdir("elsewhere")
+        pipeline.reload()
+        assert pipeline.score({"x": [0]}).rewards == [1]
+
+
 def test_reload_checks_the_edges_again(step):
     steps = [step("a", "x", "{'reward': 0, 'n': 1}", adds={"n": "int"}), step("b", "n", "n", columns={"n": "a.n"})]
     with Pipeline(steps) as pipeline:
