@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import sys
+import threading
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
@@ -28,10 +30,19 @@ class Version:
         self.description = description = runner.description
         self.names = {"plugin": description.name, "backend": backend}
         self.dispatcher = Dispatcher(runner.pool)
-        self.close = weakref.finalize(self, self.dispatcher.close)
+        weakref.finalize(self, _close_unused, self.dispatcher)
         self.reads = dict(description.reads)
         if (group_by := description.group_by) is not None:
             self.reads[group_by] = Column(self.reads.get(group_by, Column("any")).kind)
+
+
+def _close_unused(dispatcher: Dispatcher) -> None:
+    """Closing waits for the plugin, which an event loop must not, when it ends the last call on replaced code."""
+    asyncio = sys.modules.get("asyncio")
+    if asyncio and asyncio._get_running_loop():
+        threading.Thread(target=dispatcher.close, name="rewardhost-closing").start()
+    else:
+        dispatcher.close()
 
 
 class Call:

@@ -30,6 +30,7 @@ class Dispatcher:
         self._waiting: set[Job] = set()  # those whose callers are asleep, or are only now waking
         self._driver: object = None  # the job whose caller drives, or _OWN_THREAD
         self._driver_id: int | None = None
+        self._disordered = False  # a turn was cut short
         self._thread: threading.Thread | None = None
         self._summons: SimpleQueue[None] = SimpleQueue()
         self._released = threading.Event()
@@ -58,9 +59,10 @@ class Dispatcher:
             self._waiting.discard(job)
         except BaseException:
             self._waiting.discard(job)
-            if self._driver is job:
-                self._recover()
-                self._hand_over()
+            with self._lock:
+                if self._driver is job:  # our own thread clears up, where a second interrupt cannot strike
+                    self._disordered = True
+                    self._summon()
             self.cancel(job)
             raise
 
@@ -90,11 +92,11 @@ class Dispatcher:
     def close(self) -> None:
         """Jobs in flight end with `HandleClosed`."""
         with self._lock:
-            if self._closed:
-                return
-            self._closed = True
-            idle = self._driver is None
-            if not idle:
+            idle = self._driver is None and not self._closed
+            if idle:
+                self._driver_id = threading.get_ident()
+            was_closed, self._closed = self._closed, True
+            if not (idle or was_closed):
                 self._pool.interrupt(closing=True)
         if idle:
             self._release()
@@ -106,10 +108,12 @@ class Dispatcher:
         if not self._closed:
             self._pool.after_fork()
             self._pool.supervisor.forget_jobs()
+        else:
+            self._released.set()
 
     def _summon(self) -> None:
         """Make our own thread the driver. Hold the lock."""
-        if self._thread is None or not self._thread.is_alive():
+        if self._thread is None or self._thread.ident is None:  # `is_alive` is not safe from interrupts
             self._thread = threading.Thread(target=self._serve, name="rewardhost-dispatcher", daemon=True)
             self._thread.start()
         self._driver, self._driver_id = _OWN_THREAD, self._thread.ident
@@ -134,9 +138,13 @@ class Dispatcher:
                     self._serve_once()
                 except BaseException as error:  # it belongs to no slice, so it is every caller's
                     self._pool.supervisor.end_all(error)
-                    self._recover()
+                    self._disordered = True
 
     def _serve_once(self) -> None:
+        if self._disordered:
+            self._disordered = False
+            self._pool.reset()
+            self._pool.supervisor.forget_jobs()
         if self._closed:
             return self._release()
         self._admit()
@@ -153,10 +161,6 @@ class Dispatcher:
                 self._pool.supervisor.end(job, None)
             else:
                 self._pool.supervisor.add(job)
-
-    def _recover(self) -> None:
-        self._pool.reset()
-        self._pool.supervisor.forget_jobs()
 
     def _release(self) -> None:
         self._driver = self._thread = None

@@ -40,6 +40,7 @@ class FaultWatch:
     def after_fork(self) -> None:
         self._lock = threading.Lock()
         self._unreported.clear()  # the parent will report them
+        self._first.clear()
 
     def note(self, rows: Rows, passing: Sequence[Fault]) -> PluginBroken | None:
         """Count a call's rows and their faults, and return the error to raise if there have been too many."""

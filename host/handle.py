@@ -10,6 +10,7 @@ from typing import Any
 from . import wire
 from .call import Call, Version
 from .description import Description
+from .dispatcher import Dispatcher
 from .errors import ConfigError, Fatal, HandleClosed, PluginFault, suggest
 from .fault_watch import FaultWatch
 from .functions import Function
@@ -42,7 +43,7 @@ class Handle:
             self._config = wire.pack(options.config)
         except wire.Unsendable as error:
             raise ConfigError(f"config should hold plain data: {error}") from None
-        self._closers: list[weakref.finalize[Any, Any]] = []
+        self._dispatchers: weakref.WeakSet[Dispatcher] = weakref.WeakSet()  # of this code, and of what it replaced
         self._closed = False
         self._load(reference._replace(track_reads=track_reads))
         self._faults = FaultWatch(options.max_fault_share, plugin=self.name)
@@ -115,16 +116,16 @@ class Handle:
             try:
                 _check_settings(version.description, options)
             except ConfigError:
-                version.close()
+                version.dispatcher.close()
                 raise
         except Fatal as error:
             raise error.at(plugin=reference.name, backend=self.backend) from None
-        self._closers = [*(close for close in self._closers if close.alive), version.close]
+        self._dispatchers.add(version.dispatcher)
         self.reference, self.description = reference, version.description
         self.sources, self.data_files = version.runner.sources, version.runner.data_files
         self._version = version
         if self._closed:
-            version.close()
+            version.dispatcher.close()
 
     def _start(self, reference: Reference, options: LoadOptions) -> Runner:
         runner: Runner | None = None
@@ -144,8 +145,8 @@ class Handle:
     def close(self) -> None:
         self._closed = True
         self._faults.report()
-        for close in self._closers:
-            close()
+        for dispatcher in list(self._dispatchers):
+            dispatcher.close()
 
 
 def _check_settings(description: Description, options: LoadOptions) -> None:

@@ -13,13 +13,15 @@ _LEAST_PATIENCE = 2
 _MARGIN = 4
 _LONGEST_RUN = 32  # of bad rows that a plugin is expected to have again; a longer one was an outage
 _MEMORY = 10_000  # rows
+# Where the probes lie among the failed rows. The first may be the one that breaks workers, and the next like it.
+_PLACES = (0.0, 1.0, 0.5)
 
 
 class Patience:
     """How far a worker's failures may outrun its successes. It grows, so that needless restarts get ever rarer."""
 
     def __init__(self) -> None:
-        self._outage = 0
+        self._outage = self._vain_probes = 0
         self._harmless = self._harmless_before = 0
         self._rows = 0
 
@@ -31,9 +33,14 @@ class Patience:
         """A worker got over these failures by itself, so they were the rows' own."""
         self._harmless = max(self._harmless, min(lead, _LONGEST_RUN))
 
-    def fresh_ones_failed_too(self, lead: int) -> None:
-        """Perhaps a server is down. That is forgotten as soon as a row passes."""
-        self._outage = max(self._outage, lead)
+    def fresh_ones_failed_too(self, lead: int, probes: int) -> None:
+        self._outage = max(self._outage, lead)  # perhaps a server is down, which is over when a row passes
+        self._vain_probes += probes
+        if self._vain_probes >= len(_PLACES):  # fewer may all have been rows that break their worker
+            self.recovered_from(lead)
+
+    def fresh_one_passed(self) -> None:
+        self._vain_probes = 0
 
     def passed(self, rows: int) -> None:
         self._outage = 0
@@ -88,16 +95,15 @@ class Retrial:
     """The failed rows of a worker that was replaced, of which a few are tried alone, each on a fresh worker."""
 
     def __init__(self, health: Health) -> None:
-        self.units = health.held
+        self.units, health.held = health.held, []
         self.lead = health.lead
         self.probe: Slice | None = None
-        # The first may be the very row that breaks workers, and those after it may be like it.
-        self._places = deque([0.0, 1.0, 0.5])
+        self.probes = 0
 
     def next_probe(self) -> Slice | None:
         self.units = [unit for unit in self.units if not unit.job.done]
-        if not (self.units and self._places):
+        if not self.units or self.probes == len(_PLACES):
             return None
-        index = round(self._places.popleft() * (len(self.units) - 1))
-        self.probe = Slice([self.units.pop(index)])
+        self.probe = Slice([self.units.pop(round(_PLACES[self.probes] * (len(self.units) - 1)))])
+        self.probes += 1
         return self.probe

@@ -25,8 +25,8 @@ class Slice:
 
     fixed = False
     """It goes out as it is, neither cut nor merged: its rows have been in a slice that failed."""
-    suspect = False
-    """It was merged with other calls into a slice that timed out, so it may be the one that hangs."""
+    suspect = 0.0
+    """It was merged into a slice that timed out. While others of those wait, it gets this share of the timeout."""
     stopped = False
     """The plugin was told to stop early, so its reply may have fewer rows than were sent."""
     orphaned = False
@@ -119,7 +119,7 @@ class Backlog:
             else:
                 self._slices.append(slice)
 
-    def add_fixed(self, pieces: list[Piece], *, first: bool = False, suspect: bool = False) -> None:
+    def add_fixed(self, pieces: list[Piece], *, first: bool = False, suspect: float = 0.0) -> None:
         slice = Slice([piece for piece in pieces if not piece.job.done])
         slice.fixed, slice.suspect = True, suspect
         self.add(slice, first=first)

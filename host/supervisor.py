@@ -44,7 +44,7 @@ W = TypeVar("W", bound=Worker)
 
 
 class _Trial(NamedTuple):
-    """Slices that need a worker to themselves; if `fresh`, one that has had no request yet."""
+    """Slices that must be the first on a `fresh` worker, or else must have a worker to themselves."""
 
     slices: list[Slice]
     fresh: bool
@@ -127,11 +127,16 @@ class Supervisor(Generic[W]):
 
     # Starting and retiring
 
+    @property
+    def has_room(self) -> bool:
+        """A shared worker that is retiring may take a timeout to finish its rows. Its successor need not wait."""
+        if self._concurrency is None:
+            return len(self.workers) < self.size
+        return sum(not worker.retiring for worker in self.workers) < self.size
+
     def wants_worker(self, demand: int) -> bool:
         """Whether to start one more, given how many the waiting rows could keep busy."""
-        if len(self.workers) >= self.size:
-            return False
-        return demand + len(self._trials) > sum(not worker.ready for worker in self.workers)
+        return self.has_room and demand + len(self._trials) > sum(not worker.ready for worker in self.workers)
 
     def enlist(self, worker: W) -> None:
         worker.health = Health(self._patience)
@@ -155,14 +160,17 @@ class Supervisor(Generic[W]):
 
     def retired(self) -> list[W]:
         """The workers to end now, and then to `remove`."""
-        return [worker for worker in self.workers if (worker.retiring or worker.health.held) and not worker.slices]
+        return [worker for worker in self.workers if worker.retiring and not worker.slices]
 
     def remove(self, worker: W) -> None:
         """A worker is gone, and none of the rows that it had is to blame."""
         for slice in list(worker.slices):
             self.recall(worker, slice)
-            if slice.fixed:
-                self.backlog.add_fixed(slice.pieces, first=not slice.suspect)
+            if slice.suspect:  # it was cut short, and has longer the next time
+                longer = 2 * slice.suspect
+                self.backlog.add_fixed(slice.pieces, suspect=longer if longer < 0.5 else 0.0)
+            elif slice.fixed or slice.orphaned:
+                self.backlog.add_fixed(slice.pieces, first=True)
             else:
                 self.backlog.put_back(slice.pieces)
         self.workers.remove(worker)
@@ -172,7 +180,7 @@ class Supervisor(Generic[W]):
     # Handing out
 
     def free(self) -> list[W]:
-        usable = [w for w in self.workers if w.ready and not (w.retiring or w.health.held)]
+        usable = [worker for worker in self.workers if worker.ready and not worker.retiring]
         if self._concurrency is None:
             return [worker for worker in usable if not worker.slices]
         return [worker for worker in usable if not (worker.on_trial and worker.slices)]
@@ -191,7 +199,9 @@ class Supervisor(Generic[W]):
 
     def next_in_line(self) -> Slice | None:
         # Where workers are shared, other rows wait, so that one falls free for the trial.
-        return None if self._trials and self._concurrency is not None else self.backlog.first()
+        if self._trials and self._concurrency is not None and not self._trials[0].fresh:
+            return None
+        return self.backlog.first()
 
     def assign(self, worker: W, slice: Slice, *, on_trial: bool = False) -> Slice:
         worker.slices[slice] = None
@@ -206,17 +216,17 @@ class Supervisor(Generic[W]):
             if not any(slice.wanted for slice in slices):
                 self._trials.popleft()
                 continue
-            idle = [worker for worker in self.free() if not worker.slices]
-            worker = next((worker for worker in idle if not (fresh and worker.requests)), None)
+            free = self.free()
+            worker = next((worker for worker in free if not (worker.requests if fresh else worker.slices)), None)
             if worker is None:
-                no_room = len(self.workers) >= self.size
-                if idle and no_room and all(other.requests and not other.retiring for other in self.workers):
-                    idle[0].retiring = True
+                coming = self.has_room or self.retired() or not all(other.ready for other in self.workers)
+                if fresh and free and not coming:
+                    free[0].retiring = True
                 return
             self._trials.popleft()
             for slice in slices:
                 if slice.wanted:
-                    yield worker, self.assign(worker, slice, on_trial=True)
+                    yield worker, self.assign(worker, slice, on_trial=not fresh)
 
     def _pursue(self, retrial: Retrial) -> bool:
         """Take a retrial a step further. False once it is decided."""
@@ -224,12 +234,13 @@ class Supervisor(Generic[W]):
         if probe and probe.wanted and not probe.returned:
             return True
         if probe and probe.passed:
+            self._patience.fresh_one_passed()
             self.backlog.put_back(retrial.units)
             return False
         if probe := retrial.next_probe():
             self._trials.append(_Trial([probe], fresh=True))
             return True
-        self._patience.fresh_ones_failed_too(retrial.lead)
+        self._patience.fresh_ones_failed_too(retrial.lead, retrial.probes)
         self._let_faults_stand(retrial.units)
         return False
 
@@ -247,7 +258,7 @@ class Supervisor(Generic[W]):
             self.backlog.put_back(slice.shorten(row + 1))
 
     def abandoned(self) -> list[tuple[W, Slice]]:
-        """The slices that are out, and that nobody wants any more. Each is given once."""
+        """The slices that are out, and that nobody wants any more."""
         if not self._some_ended:
             return []
         self._some_ended = False
@@ -262,8 +273,7 @@ class Supervisor(Generic[W]):
     def may_cut_short(self, slice: Slice, row: int) -> bool:
         """Whether a slice that is slow at this row keeps other calls from their results for no good reason."""
         if slice.suspect:
-            waiting = self.backlog.first()
-            return waiting is not None and waiting.suspect
+            return any(waiting.suspect and waiting.wanted for waiting in self.backlog)
         running = slice.between(row, row + 1) if row >= 0 else slice.pieces
         return slice.orphaned and any(piece.job.done for piece in running)
 
@@ -289,8 +299,7 @@ class Supervisor(Generic[W]):
             self._raise_in(slice, error)
         else:
             self._accept(worker, slice, scores, result)
-        if self._symptoms and not isinstance(jobs[0], RoundTrip):
-            self._examine(worker, slice)
+        self._examine(worker, slice)
         for job in jobs:
             self._review(job)
 
@@ -299,7 +308,7 @@ class Supervisor(Generic[W]):
             self.backlog.put_back(slice.shorten(len(scores.rewards)))
         for (job, rows), share in slice.shares(scores, result):
             job.accept(rows.start, share)
-            if self._symptoms:
+            if self._symptoms and not isinstance(job, RoundTrip):
                 self._note_health(worker.health, job, rows, share)
         slice.passed = not scores.faults
         self._has_scored |= len(scores.faults) < len(scores.rewards)
@@ -314,17 +323,22 @@ class Supervisor(Generic[W]):
         health.passed(rows.stop - counted)
 
     def _examine(self, worker: W, slice: Slice) -> None:
-        if any(retrial.probe is slice for retrial in self._retrials):
-            worker.retiring = not slice.passed  # the row may have broken this one too
-        else:
-            self._let_faults_stand(worker.health.review())
+        health = worker.health
+        if self._retrials and any(retrial.probe is slice for retrial in self._retrials):
+            worker.retiring |= not slice.passed  # the row may have broken this one too
+        if health.lead or health.held:
+            self._let_faults_stand(health.review())
+            # Until then, the rows that it still has could clear it.
+            if health.held and health.lead > len(worker.slices) and not worker.retiring:
+                worker.retiring = True
+                self._retrials.append(Retrial(health))
 
     def _failed(self, slice: Slice, kind: str, message: str) -> bool:
         """A slice gave no result, and no row is known to be the cause. True if it was one unit, which is a fault."""
         if len(slice.pieces) > 1:
             if kind == "timeout":  # narrowing down would cost the innocent calls a timeout for each level
                 for piece in reversed(slice.pieces):
-                    self.backlog.add_fixed([piece], first=True, suspect=True)
+                    self.backlog.add_fixed([piece], first=True, suspect=0.1)
             else:
                 self._separate(slice)
             return False
@@ -365,6 +379,7 @@ class Supervisor(Generic[W]):
                 self.backlog.add_fixed([Piece(job, part)], first=True)
         else:
             self._raise_in(slice, error)
+        self._examine(worker, slice)
 
     # A worker that is lost
 

@@ -62,7 +62,7 @@ class AsyncPool(ProcessPool[_Worker]):
                     worker.began[request] = worker.stopwatch.seconds
 
     def _demand(self) -> int:
-        workers = self.supervisor.workers
+        workers = [worker for worker in self.supervisor.workers if not worker.retiring]
         rows = self.supervisor.backlog.rows + sum(len(worker.slices) for worker in workers)
         return int(rows > len(workers) and all(worker.slices for worker in workers))
 

@@ -22,7 +22,7 @@ from rewardhost.host.errors import CallFailed
 from .worker import REPORTED, Channel, answer, die
 
 HEARTBEAT = 0.1
-_BLOCKING = 0.01  # a step this long keeps the other rows waiting, which is not held against them
+_MOST_TIMEOUTS = 10  # that a row may take in all, or one that hangs on a loop that others keep busy would never end
 
 # A row that was given up on may go on, in a thread or by ignoring its cancellation. Past either of these,
 # the worker asks to be replaced once its other rows are done.
@@ -134,9 +134,9 @@ class AsyncServer:
             finally:
                 progress[0] = -1
                 request.cpu += time.thread_time() - cpu
-                if (spent := time.monotonic() - began) > _BLOCKING:
-                    self._blocked += spent
-                    request.blocked_before += spent
+                spent = time.monotonic() - began
+                self._blocked += spent
+                request.blocked_before += spent
             try:
                 step, value = coroutine.send, (yield awaited)
             except BaseException as error:
@@ -146,8 +146,9 @@ class AsyncServer:
         """The host finds a row late. It still gets the time for which other rows kept it from the loop."""
         if (request := self._open.get(request_id)) is None:
             return
-        left = timeout - (time.monotonic() - request.began) + (self._blocked - request.blocked_before)
-        if left > _BLOCKING:
+        age = time.monotonic() - request.began
+        left = min(timeout + self._blocked - request.blocked_before, _MOST_TIMEOUTS * timeout) - age
+        if left > 0.01:
             request.timer = self._loop.call_later(left, self._expire, request_id, timeout)
         else:
             cpu = f"in which it got {request.cpu:.2f} s of CPU time"

@@ -71,7 +71,7 @@ class ProcessPool(Pool, Generic[W]):
         for worker in supervisor.retired():
             self._end(worker)
         self._hand_out()
-        while len(supervisor.workers) < supervisor.size and supervisor.wants_worker(self._demand()):
+        while supervisor.has_room and supervisor.wants_worker(self._demand()):
             if not self._start():
                 break
 

@@ -92,7 +92,9 @@ class SyncPool(ProcessPool[_Worker]):
             young = time.monotonic() - _SHARE_AFTER
             for worker in self.supervisor.workers:
                 for slice in worker.slices:
-                    if worker.sent > young or (self._per_row and slice.size > 1 and not slice.stopped):
+                    if worker.sent > young or (
+                        self._per_row and max(worker.row, 0) + 1 < slice.size and not slice.stopped
+                    ):
                         return _SHARE_AFTER
         return self._tick
 
@@ -165,5 +167,9 @@ class SyncPool(ProcessPool[_Worker]):
         return _SHARE_AFTER if sharing else _CUT_AFTER
 
     def _overdue_after(self, slice: Slice) -> float:
-        least = self._timeout / 10 if slice.suspect and self._timeout else _FOR_THE_CANCELLED
-        return max(least, 4 * self._slice_seconds)
+        """When a slice may be cut short for the sake of other calls. That costs a worker, and so perhaps a model."""
+        if slice.suspect and self._timeout:
+            return max(self._timeout * slice.suspect, 4 * self._slice_seconds)
+        if self._timeout and not self._per_row:
+            return math.inf  # it may be nearly done, and the timeout bounds the wait
+        return max(_FOR_THE_CANCELLED, 4 * self._slice_seconds)

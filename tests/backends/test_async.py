@@ -127,6 +127,7 @@ def test_one_bad_row_among_many_in_flight(host, judge, mood, kind, workers):
 
 def test_rows_are_not_charged_for_others_that_block_the_loop(host, judge):
     assert host.load(judge, timeout=0.8).score({"completion": ["dawdle"] * 8}).rewards == [6] * 8
+    assert host.load(judge, timeout=0.8).score({"completion": ["busy"] * 32}).rewards == [4] * 32
 
 
 def test_the_row_on_the_loop_is_not_blamed_for_anothers_thread(host, judge):

@@ -248,6 +248,36 @@ def test_cancelling_a_call_in_mid_slice_costs_the_others_no_row(host, plugin, ki
     assert [scores.rewards for scores in asyncio.run(main())] == [[1], [5], [2]]
 
 
+def test_a_batch_plugin_is_not_killed_for_one_of_its_calls_being_cancelled(host, plugin):
+    handle = plugin.load(host, "batched")
+
+    async def main():
+        patient, impatient = await plugin.queued(handle, ["gate2", "gone"])
+        await plugin.begun("gate2")
+        impatient.cancel()
+        await asyncio.sleep(1.3)
+        plugin.open("gate2")
+        return await patient
+
+    assert asyncio.run(main()).rewards == [5]
+    assert plugin.log() == ["gate", "gate2,gone"]
+
+
+def test_the_last_call_on_replaced_code_does_not_make_the_loop_wait_for_its_end(host, plugin):
+    handle = plugin.load(host, "per_row", "python")
+
+    async def main():
+        call = asyncio.create_task(handle.ascore({"completion": ["gate"]}))
+        await plugin.begun("gate")
+        host.reload(handle)
+        call.cancel()
+        await asyncio.wait([call])
+        plugin.open()
+
+    asyncio.run(main())
+    assert handle.score({"completion": ["a"]}).rewards == [1]
+
+
 def test_a_command_gets_calls_together(host):
     handle = host.load(command=[sys.executable, PLUGINS / "liar.py", "independent"], on_fault="skip")
 

@@ -1,5 +1,6 @@
 """Whom a failure is blamed on, when a worker is replaced, and when a plugin is given up on."""
 
+import asyncio
 import logging
 import random
 import subprocess
@@ -111,6 +112,27 @@ def test_rows_that_just_raise_run_once_and_replace_no_worker(host, logged):
     handle = host.load(logged("def score(n: int): note(n); return 1 / (n % 10)"), workers=1, on_fault="skip")
     assert in_calls(handle, list(range(500)), 50).count(None) == 50
     assert logged.lines() == ["start", *map(str, range(500))]
+
+
+@pytest.mark.parametrize("bad", [range(56, 64), range(6, 8)], ids=["a whole call", "a call's end"])
+def test_bad_rows_that_come_in_runs_soon_stop_causing_restarts(host, logged, bad):
+    handle = host.load(logged(f"def score(n: int): return 1 / (n % 64 not in {bad})"), workers=1, on_fault="skip")
+    assert in_calls(handle, list(range(1280)), 8).count(None) == 20 * len(bad)
+    assert logged.lines().count("start") <= 7
+
+
+def test_bad_async_rows_do_not_wait_for_a_hung_one_nor_hold_up_others(host):
+    async def score(n: int):
+        await asyncio.sleep(1000 * (n < 0))
+        return 1 / n
+
+    async def main(handle):
+        hung = asyncio.create_task(handle.ascore({"n": [-1]}))
+        await asyncio.sleep(0.05)
+        results = [(await handle.ascore({"n": n})).rewards for n in ([0, 0], [1])]
+        return results, hung.done()
+
+    assert asyncio.run(main(host.load(score, timeout=None, on_fault="skip"))) == ([[None, None], [1]], False)
 
 
 @pytest.mark.parametrize("size", [1, 100])
