@@ -42,7 +42,7 @@ class Dispatcher:
                 if self._driver is None and not (self._waiting or self._closed):
                     self._driver, self._driver_id = job, threading.get_ident()
             if self._driver is job:
-                self._pool.supervisor.add(job)
+                self._pool.supervisor.jobs.add(job)
                 while not (job.done or self._inbox or self._closed):
                     self._pool.turn()
                 if job.done:
@@ -137,7 +137,7 @@ class Dispatcher:
                 try:
                     self._serve_once()
                 except BaseException as error:  # it belongs to no slice, so it is every caller's
-                    self._pool.supervisor.end_all(error)
+                    self._pool.supervisor.jobs.end_all(error)
                     self._disordered = True
 
     def _serve_once(self) -> None:
@@ -158,16 +158,16 @@ class Dispatcher:
         while self._inbox:
             job = self._inbox.popleft()
             if job.cancelled:
-                self._pool.supervisor.end(job, None)
+                self._pool.supervisor.jobs.end(job, None)
             else:
-                self._pool.supervisor.add(job)
+                self._pool.supervisor.jobs.add(job)
 
     def _release(self) -> None:
         self._driver = self._thread = None
         self._summons.put(None)
         try:
             self._admit()
-            self._pool.supervisor.end_all(_unloaded())
+            self._pool.supervisor.jobs.end_all(_unloaded())
             self._pool.close()
         finally:
             self._released.set()

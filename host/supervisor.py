@@ -9,10 +9,11 @@ from collections.abc import Callable, Iterator
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from .description import Description
-from .errors import CallFailed, PluginBroken, PluginContract, RewardHostError, copied
+from .errors import CallFailed, PluginBroken, copied
 from .health import Health, Patience, Retrial
 from .job import Job, RoundTrip
-from .narrowing import PARTS, Narrowing
+from .narrowing import PARTS
+from .open_jobs import OpenJobs
 from .scores import Scores
 from .slices import Backlog, Piece, Slice
 
@@ -51,7 +52,8 @@ class _Trial(NamedTuple):
 
 
 class Supervisor(Generic[W]):
-    """
+    """Of one loaded plugin.
+
     Args:
         size: The most workers that there may be.
         concurrency: If a worker takes many slices at once: the most that may be out, over all workers.
@@ -75,12 +77,10 @@ class Supervisor(Generic[W]):
 
     def forget_jobs(self) -> None:
         """Start afresh, after an interrupt that may have come between any two steps. End the busy workers first."""
-        self.jobs: dict[Job, None] = {}
         self.backlog = Backlog()
+        self.jobs = OpenJobs(self.backlog)
         self._trials: deque[_Trial] = deque()
         self._retrials: list[Retrial] = []
-        self._narrowings: dict[Job, Narrowing] = {}
-        self._some_ended = False
         for worker in self.workers:
             worker.slices.clear()
             worker.health = Health(self._patience)
@@ -88,42 +88,6 @@ class Supervisor(Generic[W]):
     @property
     def busy(self) -> bool:
         return bool(self.jobs) or any(worker.slices or worker.retiring for worker in self.workers)
-
-    # Jobs
-
-    def add(self, job: Job) -> None:
-        self.jobs[job] = None
-        if job.size:
-            self.backlog.add(Slice([Piece(job, range(job.size))]))
-        else:
-            self._finish(job)
-
-    def end(self, job: Job, error: BaseException | None) -> None:
-        """End a job before its rows are done. With no error, it was cancelled."""
-        if not job.done:
-            job.error = error
-            self._some_ended = True
-            self._finish(job)
-
-    def end_all(self, error: BaseException) -> None:
-        for job in list(self.jobs):
-            self.end(job, copied(error))
-
-    def _finish(self, job: Job) -> None:
-        job.done = True
-        self.jobs.pop(job, None)
-        self._narrowings.pop(job, None)
-        if job.on_done:
-            job.on_done()
-
-    def _review(self, job: Job) -> None:
-        if job.done:
-            return
-        if narrowing := self._narrowings.get(job):
-            for rows in narrowing.next_tries():
-                self.backlog.add_fixed([Piece(job, rows)])
-        if not job.open_rows:
-            self._finish(job)
 
     # Starting and retiring
 
@@ -156,7 +120,7 @@ class Supervisor(Generic[W]):
         waiting = [*self.backlog, *(slice for trial in self._trials for slice in trial.slices)]
         for slice in waiting:
             for job, _ in slice.pieces:
-                self.end(job, copied(error))
+                self.jobs.end(job, copied(error))
 
     def retired(self) -> list[W]:
         """The workers to end now, and then to `remove`."""
@@ -241,13 +205,8 @@ class Supervisor(Generic[W]):
             self._trials.append(_Trial([probe], fresh=True))
             return True
         self._patience.fresh_ones_failed_too(retrial.lead, retrial.probes)
-        self._let_faults_stand(retrial.units)
+        self.jobs.let_faults_stand(retrial.units)
         return False
-
-    def _let_faults_stand(self, units: list[Piece]) -> None:
-        for job, rows in units:
-            job.open_rows -= len(rows)
-            self._review(job)
 
     def take_back(self, slice: Slice, progress: Any) -> None:
         """Tell a per-row plugin to stop, and queue the rows that it has not begun."""
@@ -259,9 +218,9 @@ class Supervisor(Generic[W]):
 
     def abandoned(self) -> list[tuple[W, Slice]]:
         """The slices that are out, and that nobody wants any more."""
-        if not self._some_ended:
+        if not self.jobs.some_ended:
             return []
-        self._some_ended = False
+        self.jobs.some_ended = False
         found = []
         for worker in self.workers:
             for slice in worker.slices:
@@ -293,15 +252,15 @@ class Supervisor(Generic[W]):
             result = outcome(*args)
             scores = slice.job.decode(result, slice.sent, slice.stopped)
         except CallFailed as failure:
-            if self._failed(slice, failure.kind, failure.message) and failure.kind in self._symptoms:
+            if self.jobs.failed(slice, failure.kind, failure.message) and failure.kind in self._symptoms:
                 worker.health.failed(slice.pieces[0])
         except BaseException as error:
-            self._raise_in(slice, error)
+            self.jobs.raise_in(slice, error)
         else:
             self._accept(worker, slice, scores, result)
         self._examine(worker, slice)
         for job in jobs:
-            self._review(job)
+            self.jobs.review(job)
 
     def _accept(self, worker: W, slice: Slice, scores: Scores, result: Any) -> None:
         if len(scores.rewards) < slice.size:
@@ -327,48 +286,11 @@ class Supervisor(Generic[W]):
         if self._retrials and any(retrial.probe is slice for retrial in self._retrials):
             worker.retiring |= not slice.passed  # the row may have broken this one too
         if health.lead or health.held:
-            self._let_faults_stand(health.review())
+            self.jobs.let_faults_stand(health.review())
             # Until then, the rows that it still has could clear it.
             if health.held and health.lead > len(worker.slices) and not worker.retiring:
                 worker.retiring = True
                 self._retrials.append(Retrial(health))
-
-    def _failed(self, slice: Slice, kind: str, message: str) -> bool:
-        """A slice gave no result, and no row is known to be the cause. True if it was one unit, which is a fault."""
-        if len(slice.pieces) > 1:
-            if kind == "timeout":  # narrowing down would cost the innocent calls a timeout for each level
-                for piece in reversed(slice.pieces):
-                    self.backlog.add_fixed([piece], first=True, suspect=0.1)
-            else:
-                self._separate(slice)
-            return False
-        job, rows = slice.pieces[0]
-        if job.unit_at(rows.start) == rows:
-            job.fault(rows, kind, message)
-            return not isinstance(job, RoundTrip)
-        if not job.done:
-            self._narrowings.setdefault(job, Narrowing(job)).add(rows, kind, message)
-        return False
-
-    def _separate(self, slice: Slice) -> None:
-        """Try a merged slice again in parts, so that each call gets only its own error."""
-        most = -(-len(slice.pieces) // PARTS)
-        for start in reversed(range(0, len(slice.pieces), most)):
-            self.backlog.add_fixed(slice.pieces[start : start + most], first=True)
-
-    def _raise_in(self, slice: Slice, error: BaseException) -> None:
-        """Give an error that ends a call to the call that it belongs to."""
-        offset = None
-        if isinstance(error, RewardHostError):
-            offset = 0 if slice.sent == 1 and isinstance(error, PluginContract) else error.row
-        found = [] if offset is None else slice.between(offset, offset + 1)
-        if not found and len(slice.pieces) > 1:
-            return self._separate(slice)
-        job = found[0].job if found else slice.job
-        if isinstance(error, RewardHostError):
-            error.row = job.row(found[0].rows.start) if found else None
-        self.end(job, error)
-        self.backlog.add_fixed(slice.pieces, first=True)
 
     def refused(self, worker: W, slice: Slice, error: BaseException, *, too_large: bool = False) -> None:
         """A slice could not be sent, or its reply could not be read. Fewer rows may fit, if it was `too_large`."""
@@ -378,7 +300,7 @@ class Supervisor(Generic[W]):
             for part in reversed(parts):
                 self.backlog.add_fixed([Piece(job, part)], first=True)
         else:
-            self._raise_in(slice, error)
+            self.jobs.raise_in(slice, error)
         self._examine(worker, slice)
 
     # A worker that is lost
@@ -410,7 +332,7 @@ class Supervisor(Generic[W]):
         else:
             self._blame(slice, kind, reason)
         for job in jobs:
-            self._review(job)
+            self.jobs.review(job)
 
     def lost_shared(self, worker: W, kind: str, reason: str, *, running: Slice | None) -> None:
         """A worker that takes many slices at once crashed or hung, perhaps while one was `running`.
@@ -430,14 +352,14 @@ class Supervisor(Generic[W]):
 
     def _blame(self, slice: Slice, kind: str, reason: str) -> None:
         job = slice.job
-        if not self._failed(slice, kind, reason):
+        if not self.jobs.failed(slice, kind, reason):
             return
         job.losses += 1
         takes_long = kind == "timeout" or job.size > _MOST_LOSSES
         limit = _MOST_LOSSES_AT_FIRST if takes_long and not self._has_scored else _MOST_LOSSES
         if job.losses >= limit and job.open_rows and not job.passed:
             problem = f"it lost its worker {job.losses} times running, to rows from all over the batch, and scored none"
-            self.end(job, PluginBroken(f"{problem}. The last time, {reason}"))
+            self.jobs.end(job, PluginBroken(f"{problem}. The last time, {reason}"))
 
     def stranded(self, reason: str) -> None:
         """No worker is left, and none can be started: every waiting row is a fault."""
@@ -445,4 +367,4 @@ class Supervisor(Generic[W]):
             slices = self._trials.popleft().slices if self._trials else [self.backlog.take(self.backlog.rows)]
             for job, rows in (piece for slice in slices for piece in slice.pieces):
                 job.fault(rows, "crashed", reason)
-                self._review(job)
+                self.jobs.review(job)

@@ -57,12 +57,9 @@ class ProcessPool(Pool, Generic[W]):
     def _tend(self, worker: W, readable: bool) -> None:
         """Take a busy worker's replies, and hold it to its time."""
 
-    def _longest_wait(self) -> float:
-        return self._tick
-
-    def _awaits_jobs(self) -> bool:
-        """Whether a new job is worth being woken for. If not, it is seen when a reply comes, or at the next tick."""
-        return True
+    def _how_to_wait(self) -> tuple[float, bool]:
+        """For how long at most, and whether a new job is worth being woken for."""
+        return self._tick, True
 
     def turn(self) -> None:
         supervisor = self.supervisor
@@ -91,8 +88,8 @@ class ProcessPool(Pool, Generic[W]):
         for worker in workers:
             worker.process.watch(poll)
         # `wake` sets its flag and then reads ours, so one of the two sides sees the other's.
-        self._wakeable = wakeable = self._awaits_jobs()
-        readable = dict(poll.poll(0 if wakeable and self._woken else self._longest_wait() * 1000))
+        seconds, self._wakeable = self._how_to_wait()
+        readable = dict(poll.poll(0 if self._wakeable and self._woken else seconds * 1000))
         self._wakeable = self._woken = False
         if self._wakeup.fileno() in readable:
             self._wakeup.read(8)

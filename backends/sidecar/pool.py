@@ -86,23 +86,18 @@ class SyncPool(ProcessPool[_Worker]):
 
     # Receiving
 
-    def _longest_wait(self) -> float:
-        """Short, while an idle worker could take over from a young slice that turns out to be slow."""
-        if self._unoccupied():
-            young = time.monotonic() - _SHARE_AFTER
-            for worker in self.supervisor.workers:
-                for slice in worker.slices:
-                    if worker.sent > young or (
-                        self._per_row and max(worker.row, 0) + 1 < slice.size and not slice.stopped
-                    ):
-                        return _SHARE_AFTER
-        return self._tick
-
-    def _awaits_jobs(self) -> bool:
-        """Quick rows are not worth another worker while a reply is due at once."""
+    def _how_to_wait(self) -> tuple[float, bool]:
+        if not self._unoccupied():
+            return self._tick, False
         young = time.monotonic() - _SHARE_AFTER
-        due = any(worker.slices and worker.sent > young for worker in self.supervisor.workers)
-        return self._unoccupied() > 0 and not (due and self._row_seconds < _WORTH_A_WORKER)
+        for worker in self.supervisor.workers:
+            for slice in worker.slices:
+                if worker.sent > young:
+                    # Quick rows are not worth another worker while a reply is due at once.
+                    return _SHARE_AFTER, self._row_seconds > _WORTH_A_WORKER
+                if self._per_row and not slice.stopped and max(worker.row, 0) + 1 < slice.size:
+                    return _SHARE_AFTER, True  # an idle worker may soon take over some of its rows
+        return self._tick, True
 
     def _tend(self, worker: _Worker, readable: bool) -> None:
         (slice,) = worker.slices

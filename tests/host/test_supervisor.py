@@ -61,10 +61,10 @@ def test_every_call_ends_with_its_own_results(calls, kind, size, chance):
         if not (unsent or supervisor.busy):
             break
         while unsent and chance.random() < 0.6:
-            supervisor.add(unsent.pop())
+            supervisor.jobs.add(unsent.pop())
         if supervisor.jobs and chance.random() < 0.02:
             (job := chance.choice(list(supervisor.jobs))).cancelled = True
-            supervisor.end(job, None)
+            supervisor.jobs.end(job, None)
         for worker in supervisor.retired():
             supervisor.remove(worker)
         while supervisor.wants_worker(1):
