@@ -34,7 +34,7 @@ class InProcessPool(Pool, Generic[W]):
         self.supervisor = Supervisor(description, len(workers), concurrency=concurrency)
         for worker in workers:
             worker.ready = True
-            self.supervisor.enlist(worker)
+            self.supervisor.add_worker(worker)
         self._per_row = description.per_row
         self._inline = len(workers) == 1 and concurrency is None
         self._forget_slices()

@@ -30,9 +30,9 @@ class Dispatcher:
         self._waiting: set[Job] = set()  # those whose callers are asleep, or are only now waking
         self._driver: object = None  # the job whose caller drives, or _OWN_THREAD
         self._driver_id: int | None = None
-        self._disordered = False  # a turn was cut short
+        self._turn_cut_short = False
         self._thread: threading.Thread | None = None
-        self._summons: SimpleQueue[None] = SimpleQueue()
+        self._wakeups: SimpleQueue[None] = SimpleQueue()
         self._released = threading.Event()
 
     def run(self, job: Job) -> None:
@@ -61,8 +61,8 @@ class Dispatcher:
             self._waiting.discard(job)
             with self._lock:
                 if self._driver is job:  # our own thread clears up, where a second interrupt cannot strike
-                    self._disordered = True
-                    self._summon()
+                    self._turn_cut_short = True
+                    self._pass_to_own_thread()
             self.cancel(job)
             raise
 
@@ -72,7 +72,7 @@ class Dispatcher:
             if not self._closed:
                 self._inbox.append(job)
                 if self._driver is None:
-                    self._summon()
+                    self._pass_to_own_thread()
                 elif len(self._inbox) == 1:
                     self._pool.wake()
                 return
@@ -86,8 +86,8 @@ class Dispatcher:
             if not self._closed:
                 self._inbox.append(job)
                 self._pool.interrupt(closing=False)
-                if self._driver is None or self._driver is _OWN_THREAD:  # an interrupt may have cut its summons short
-                    self._summon()
+                if self._driver is None or self._driver is _OWN_THREAD:  # an interrupt may have cut that short
+                    self._pass_to_own_thread()
 
     def close(self) -> None:
         """Jobs in flight end with `HandleClosed`."""
@@ -111,20 +111,20 @@ class Dispatcher:
         else:
             self._released.set()
 
-    def _summon(self) -> None:
+    def _pass_to_own_thread(self) -> None:
         """Make our own thread the driver. Hold the lock."""
         if self._thread is None or self._thread.ident is None:  # `is_alive` is not safe from interrupts
             self._thread = threading.Thread(target=self._serve, name="rewardhost-dispatcher", daemon=True)
             self._thread.start()
         self._driver, self._driver_id = _OWN_THREAD, self._thread.ident
-        self._summons.put(None)
+        self._wakeups.put(None)
 
     def _hand_over(self) -> None:
         """A caller stops driving."""
         with self._lock:
             if not self._closed:
                 if self._inbox or self._pool.supervisor.busy:
-                    self._summon()
+                    self._pass_to_own_thread()
                 else:
                     self._driver = None
                 return
@@ -132,17 +132,17 @@ class Dispatcher:
 
     def _serve(self) -> None:
         while self._thread is threading.current_thread():
-            self._summons.get()
+            self._wakeups.get()
             while self._driver is _OWN_THREAD and self._thread is threading.current_thread():
                 try:
                     self._serve_once()
                 except BaseException as error:  # it belongs to no slice, so it is every caller's
                     self._pool.supervisor.jobs.end_all(error)
-                    self._disordered = True
+                    self._turn_cut_short = True
 
     def _serve_once(self) -> None:
-        if self._disordered:
-            self._disordered = False
+        if self._turn_cut_short:
+            self._turn_cut_short = False
             self._pool.reset()
             self._pool.supervisor.forget_jobs()
         if self._closed:
@@ -164,7 +164,7 @@ class Dispatcher:
 
     def _release(self) -> None:
         self._driver = self._thread = None
-        self._summons.put(None)
+        self._wakeups.put(None)
         try:
             self._admit()
             self._pool.supervisor.jobs.end_all(_unloaded())

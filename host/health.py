@@ -9,7 +9,7 @@ from collections import deque
 
 from .slices import Piece, Slice
 
-_LEAST_PATIENCE = 2
+_LEAST_LIMIT = 2
 _MARGIN = 4
 _LONGEST_RUN = 32  # of bad rows that a plugin is expected to have again; a longer one was an outage
 _MEMORY = 10_000  # rows
@@ -17,17 +17,17 @@ _MEMORY = 10_000  # rows
 _PLACES = (0.0, 1.0, 0.5)
 
 
-class Patience:
+class LeadLimit:
     """How far a worker's failures may outrun its successes. It grows, so that needless restarts get ever rarer."""
 
     def __init__(self) -> None:
-        self._outage = self._vain_probes = 0
+        self._outage = self._failed_probes = 0
         self._harmless = self._harmless_before = 0
         self._rows = 0
 
     @property
-    def limit(self) -> int:
-        return max(_LEAST_PATIENCE, _MARGIN * max(self._outage, self._harmless, self._harmless_before))
+    def value(self) -> int:
+        return max(_LEAST_LIMIT, _MARGIN * max(self._outage, self._harmless, self._harmless_before))
 
     def recovered_from(self, lead: int) -> None:
         """A worker got over these failures by itself, so they were the rows' own."""
@@ -35,12 +35,12 @@ class Patience:
 
     def fresh_ones_failed_too(self, lead: int, probes: int) -> None:
         self._outage = max(self._outage, lead)  # perhaps a server is down, which is over when a row passes
-        self._vain_probes += probes
-        if self._vain_probes >= len(_PLACES):  # fewer may all have been rows that break their worker
+        self._failed_probes += probes
+        if self._failed_probes >= len(_PLACES):  # fewer may all have been rows that break their worker
             self.recovered_from(lead)
 
     def fresh_one_passed(self) -> None:
-        self._vain_probes = 0
+        self._failed_probes = 0
 
     def passed(self, rows: int) -> None:
         self._outage = 0
@@ -52,8 +52,8 @@ class Patience:
 class Health:
     """One worker's record."""
 
-    def __init__(self, patience: Patience) -> None:
-        self._patience = patience
+    def __init__(self, limit: LeadLimit) -> None:
+        self._limit = limit
         self.lead = 0
         """By how many units its failures lead its successes."""
         self._peak = 0
@@ -63,11 +63,11 @@ class Health:
 
     def passed(self, units: int) -> None:
         if units:
-            self._patience.passed(units)
+            self._limit.passed(units)
         if self.lead:
             self.lead = max(self.lead - units, 0)
             if not self.lead:
-                self._patience.recovered_from(self._peak)
+                self._limit.recovered_from(self._peak)
                 self._peak = 0
                 self._failed.clear()
 
@@ -80,7 +80,7 @@ class Health:
 
     def review(self) -> list[Piece]:
         """Hold the failed rows if the worker is in doubt. Returns those that it lets go, if it no longer is."""
-        if self.lead < self._patience.limit:
+        if self.lead < self._limit.value:
             released, self.held = self.held, []
             return released
         while self._failed:
@@ -91,7 +91,7 @@ class Health:
         return []
 
 
-class Retrial:
+class Recheck:
     """The failed rows of a worker that was replaced, of which a few are tried alone, each on a fresh worker."""
 
     def __init__(self, health: Health) -> None:

@@ -10,7 +10,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from .description import Description
 from .errors import CallFailed, PluginBroken, copied
-from .health import Health, Patience, Retrial
+from .health import Health, LeadLimit, Recheck
 from .job import Job, RoundTrip
 from .narrowing import PARTS
 from .open_jobs import OpenJobs
@@ -70,7 +70,7 @@ class Supervisor(Generic[W]):
         # An async row's timeout is cancelled and harms no other. Elsewhere it is the plugin's own TimeoutError.
         symptoms = ("raised",) if description.asynchronous else ("raised", "timeout")
         self._symptoms = symptoms if replaceable else ()
-        self._patience = Patience()
+        self._limit = LeadLimit()
         self._has_scored = False
         self._false_starts = 0
         self.forget_jobs()
@@ -80,10 +80,10 @@ class Supervisor(Generic[W]):
         self.backlog = Backlog()
         self.jobs = OpenJobs(self.backlog)
         self._trials: deque[_Trial] = deque()
-        self._retrials: list[Retrial] = []
+        self._rechecks: list[Recheck] = []
         for worker in self.workers:
             worker.slices.clear()
-            worker.health = Health(self._patience)
+            worker.health = Health(self._limit)
 
     @property
     def busy(self) -> bool:
@@ -102,8 +102,8 @@ class Supervisor(Generic[W]):
         """Whether to start one more, given how many the waiting rows could keep busy."""
         return self.has_room and demand + len(self._trials) > sum(not worker.ready for worker in self.workers)
 
-    def enlist(self, worker: W) -> None:
-        worker.health = Health(self._patience)
+    def add_worker(self, worker: W) -> None:
+        worker.health = Health(self._limit)
         self.workers.append(worker)
 
     def not_started(self, worker: W | None, error: BaseException, *, dispensable: bool) -> bool:
@@ -139,7 +139,7 @@ class Supervisor(Generic[W]):
                 self.backlog.put_back(slice.pieces)
         self.workers.remove(worker)
         if worker.health.held:
-            self._retrials.append(Retrial(worker.health))
+            self._rechecks.append(Recheck(worker.health))
 
     # Handing out
 
@@ -151,7 +151,7 @@ class Supervisor(Generic[W]):
 
     def assignments(self, most: Callable[[], int]) -> Iterator[tuple[W, Slice]]:
         """What to send now, and to whom. `most` gives the size of the next slice."""
-        if self._trials or self._retrials:
+        if self._trials or self._rechecks:
             yield from self.trials()
         while self.next_in_line() and (free := self.free()):
             worker = free[0]
@@ -174,7 +174,7 @@ class Supervisor(Generic[W]):
         return slice
 
     def trials(self) -> Iterator[tuple[W, Slice]]:
-        self._retrials = [retrial for retrial in self._retrials if self._pursue(retrial)]
+        self._rechecks = [recheck for recheck in self._rechecks if self._advance(recheck)]
         while self._trials:
             slices, fresh = self._trials[0]
             if not any(slice.wanted for slice in slices):
@@ -192,20 +192,20 @@ class Supervisor(Generic[W]):
                 if slice.wanted:
                     yield worker, self.assign(worker, slice, on_trial=not fresh)
 
-    def _pursue(self, retrial: Retrial) -> bool:
-        """Take a retrial a step further. False once it is decided."""
-        probe = retrial.probe
+    def _advance(self, recheck: Recheck) -> bool:
+        """Take a recheck a step further. False once it is decided."""
+        probe = recheck.probe
         if probe and probe.wanted and not probe.returned:
             return True
         if probe and probe.passed:
-            self._patience.fresh_one_passed()
-            self.backlog.put_back(retrial.units)
+            self._limit.fresh_one_passed()
+            self.backlog.put_back(recheck.units)
             return False
-        if probe := retrial.next_probe():
+        if probe := recheck.next_probe():
             self._trials.append(_Trial([probe], fresh=True))
             return True
-        self._patience.fresh_ones_failed_too(retrial.lead, retrial.probes)
-        self.jobs.let_faults_stand(retrial.units)
+        self._limit.fresh_ones_failed_too(recheck.lead, recheck.probes)
+        self.jobs.let_faults_stand(recheck.units)
         return False
 
     def take_back(self, slice: Slice, progress: Any) -> None:
@@ -283,14 +283,14 @@ class Supervisor(Generic[W]):
 
     def _examine(self, worker: W, slice: Slice) -> None:
         health = worker.health
-        if self._retrials and any(retrial.probe is slice for retrial in self._retrials):
+        if self._rechecks and any(recheck.probe is slice for recheck in self._rechecks):
             worker.retiring |= not slice.passed  # the row may have broken this one too
         if health.lead or health.held:
             self.jobs.let_faults_stand(health.review())
             # Until then, the rows that it still has could clear it.
             if health.held and health.lead > len(worker.slices) and not worker.retiring:
                 worker.retiring = True
-                self._retrials.append(Retrial(health))
+                self._rechecks.append(Recheck(health))
 
     def refused(self, worker: W, slice: Slice, error: BaseException, *, too_large: bool = False) -> None:
         """A slice could not be sent, or its reply could not be read. Fewer rows may fit, if it was `too_large`."""
@@ -361,7 +361,7 @@ class Supervisor(Generic[W]):
             problem = f"it lost its worker {job.losses} times running, to rows from all over the batch, and scored none"
             self.jobs.end(job, PluginBroken(f"{problem}. The last time, {reason}"))
 
-    def stranded(self, reason: str) -> None:
+    def fault_waiting(self, reason: str) -> None:
         """No worker is left, and none can be started: every waiting row is a fault."""
         while self._trials or self.backlog.first():
             slices = self._trials.popleft().slices if self._trials else [self.backlog.take(self.backlog.rows)]

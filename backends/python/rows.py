@@ -5,7 +5,7 @@ import os
 import typing
 from collections.abc import Callable, Iterable, MutableSequence
 from contextlib import suppress
-from itertools import islice, repeat
+from itertools import repeat
 from typing import Any
 
 from rewardhost.host.errors import PluginContract, show, suggest
@@ -89,7 +89,7 @@ class RowReward:
 
     def rewardhost_score(self, batch: Any, rows: int, config: object, progress: MutableSequence[int]) -> Any:
         function, arguments = self._bind(batch, config)
-        numbered = enumerate(islice(arguments, rows))
+        numbered = zip(range(rows), arguments, strict=False)
         if self.asynchronous:
             return self._await_each(function, numbered)
         results: list[Any] = []

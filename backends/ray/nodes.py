@@ -62,7 +62,7 @@ class Nodes:
     def __init__(self, shipment: bytes, distribution: Distribution, options: LoadOptions) -> None:
         self._distribution = distribution
         self._options = options
-        self._patience = _RAY_START + (options.start_timeout or float("inf"))
+        self._start_limit = _RAY_START + (options.start_timeout or float("inf"))
         self._process, self._connection = os.getpid(), _connection()
         self._shipment = shipment
         self._actors: dict[str, NodeActor] = {}
@@ -115,8 +115,8 @@ class Nodes:
     def _greet(self) -> None:
         for actor in [actor for actor in self._actors.values() if not actor.ready]:
             if not ray.wait([actor.greeting], timeout=0)[0]:
-                if time.monotonic() - actor.since > self._patience:
-                    self._drop(actor, f"no actor started within {self._patience:g} s")
+                if time.monotonic() - actor.since > self._start_limit:
+                    self._drop(actor, f"no actor started within {self._start_limit:g} s")
                 continue
             try:
                 description = Description.decode(result_of(ray.get(actor.greeting), actor.node), self._options)

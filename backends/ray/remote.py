@@ -72,14 +72,14 @@ class _RemotePool(Pool):
         actors = self._nodes.refresh()
         for actor in actors:
             if actor.ready and actor not in supervisor.workers:
-                supervisor.enlist(actor)
+                supervisor.add_worker(actor)
         for actor, slice in supervisor.abandoned():
             supervisor.recall(actor, slice)
             if flight := self._flights.pop(slice, None):
                 ray.cancel(flight.reference)
         self._judge_losses()
         if not (actors or supervisor.workers):
-            supervisor.stranded(f"no matching node is left. {self._nodes.last_loss}")
+            supervisor.fault_waiting(f"no matching node is left. {self._nodes.last_loss}")
         self._hand_out()
         if supervisor.busy:
             self._collect()

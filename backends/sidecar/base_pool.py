@@ -39,7 +39,7 @@ class ProcessPool(Pool, Generic[W]):
         self._tick = tick_for(timeout)
         self._wakeup = _event_file()
         self._wakeable = self._woken = False
-        supervisor.enlist(self._worker_type(first))
+        supervisor.add_worker(self._worker_type(first))
 
     @abstractmethod
     def _abandon(self, worker: W, slice: Slice) -> None:
@@ -105,7 +105,7 @@ class ProcessPool(Pool, Generic[W]):
 
     def _start(self) -> bool:
         try:
-            self.supervisor.enlist(self._worker_type(Process(self._launch)))
+            self.supervisor.add_worker(self._worker_type(Process(self._launch)))
         except LoadError as error:
             self._not_started(None, error)
             return False

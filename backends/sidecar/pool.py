@@ -15,7 +15,8 @@ from .process import Ended, Process
 from .stopwatch import Stopwatch
 
 # In seconds of a worker's time.
-_WORTH_A_WORKER = 0.0002  # a shorter slice costs more to send than it saves
+_WORTH_A_WORKER = 0.00012  # a shorter slice costs more to send than it saves
+_FOR_ANY_SLICE = 0.00004  # what even an empty one takes
 _SLICE_TIME = 0.02  # what a slice should take
 _SHARE_AFTER = 0.002  # a slice that runs longer gives its remaining rows to an idle worker
 _CUT_AFTER = 0.25  # and after this it gives them back in any case, so that a crash loses little
@@ -119,7 +120,7 @@ class SyncPool(ProcessPool[_Worker]):
             return False
         seconds = reply.get("seconds") if self._launch.ours else None
         self._slice_seconds = time.monotonic() - worker.sent if seconds is None else seconds
-        self._row_seconds = self._slice_seconds / slice.size
+        self._row_seconds = max(self._slice_seconds - _FOR_ANY_SLICE, self._slice_seconds / 8) / slice.size
         self._settle(worker, slice, reply)
         return True
 

@@ -68,7 +68,7 @@ def test_every_call_ends_with_its_own_results(calls, kind, size, chance):
         for worker in supervisor.retired():
             supervisor.remove(worker)
         while supervisor.wants_worker(1):
-            supervisor.enlist(Simulated())
+            supervisor.add_worker(Simulated())
         list(supervisor.assignments(lambda: 1 if shared else chance.randint(1, 20)))
         if flying := [(worker, slice) for worker in supervisor.workers for slice in worker.slices]:
             play(supervisor, *chance.choice(flying), description)
