@@ -19,7 +19,7 @@ _INTERPRETER = re.compile(r"(python|pypy|node|ruby|perl|lua|php|julia|Rscript|ba
 _SCRIPT = re.compile(r".*\.(cjs|go|jar|jl|js|lua|mjs|php|pl|py|r|rb|sh|ts|wasm)", re.IGNORECASE | re.DOTALL)
 _LARGE = 16 << 20  # bytes, past which a data file is known by its size and time
 
-# They decide nothing that is recorded, but journals of format 1 may have digests of them.
+# They decide nothing that is recorded, though a journal may have digests of them.
 _MAY_CHANGE = {"settings": {"weight", "on_fault"}, "sources": {"rewardhost.h"}, "data": set()}
 
 

@@ -172,6 +172,9 @@ def test_the_code_for_other_processors_gives_the_same_scores(host, data, name):
     batch = {column: [row[column] for row in rows] for column in ("prompt", "completion", "answer")}
     if name == "think_format":
         batch["completion"] = [f"<think>{text}</think><answer>1</answer>" for text in batch["completion"]]
-    handles = (host.load(f"builtin:{name}", cflags=flags, on_fault="skip") for flags in (STRICT, STRICT + LIKE_ARM))
+    handles = (
+        host.load(f"builtin:{name}", cflags=flags, on_fault="skip", max_fault_share=1)
+        for flags in (STRICT, STRICT + LIKE_ARM)
+    )
     native, portable = (handle.score(batch) for handle in handles)
     assert (native.rewards, native.columns) == (portable.rewards, portable.columns)

@@ -181,6 +181,9 @@ def test_version_1_replays_and_resumes(runs_folder):
     )
     with Pipeline.from_config(FIXTURES / "v1.toml", run="pipeline-v1") as resumed:
         assert resumed.score(stored.inputs) == stored.scores
+    with Pipeline([Step("a", FIXTURES / "v1.c", backend="c")], run="c-v1") as resumed:
+        assert resumed.score({"x": [1, 2, 3]}).rewards == [2, 4, 6]
+    assert [batch.scores.rewards for batch in replay("c-v1")] == [[2, 4, 6]]
     (trajectory,) = replay("rollout-v1")
     assert ([turn.action for turn in trajectory.turns], trajectory.reward, trajectory.stopped_by) == (
         ["1", "3"],
