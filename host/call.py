@@ -59,7 +59,7 @@ class Call:
         else:
             self._version: Version | None = version
         finally:
-            del version  # here and below: or a kept traceback would keep replaced code running
+            del version  # or a kept traceback would keep replaced code running
 
     def run(self) -> None:
         """Return when it is done."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import logging
+import os
 import sys
 from collections.abc import Awaitable
 from concurrent.futures import CancelledError, Future
@@ -124,7 +125,14 @@ class _PythonPool(InProcessPool[Worker]):
         return [-1, 0]
 
     def invoke(self, worker: Worker, slice: Slice, progress: Progress) -> object:
-        return _as_sent(self._plugin.call(slice.job.method, self._payload(slice), progress))
+        process = os.getpid()
+        try:
+            return _as_sent(self._plugin.call(slice.job.method, self._payload(slice), progress))
+        except BaseException as error:
+            if os.getpid() != process:  # a child that the plugin forked must not go on as the host
+                code = error.code if isinstance(error, SystemExit) else 1
+                os._exit(code if isinstance(code, int) else int(code is not None))
+            raise
 
     def begin(self, worker: Worker, slice: Slice, progress: Progress) -> Future[object]:
         method, payload = slice.job.method, self._payload(slice)

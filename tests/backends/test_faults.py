@@ -1,5 +1,6 @@
 """In a sidecar, one bad row costs one row."""
 
+import asyncio
 import logging
 import os
 import resource
@@ -209,9 +210,12 @@ def test_a_plugin_can_use_multiprocessing(host, write, method):
     assert host.load(write("pooled.py", source)).score({"completion": ["a", "bb"]}).rewards == [2, 4]
 
 
-def test_a_forked_child_that_exits_does_not_go_on_scoring(host, write):
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+@pytest.mark.parametrize("backend", ["sidecar", "python"])
+def test_a_forked_child_that_exits_does_not_go_on_scoring(host, write, backend):
     source = "import os, sys\ndef score(n: int): return os.waitpid(os.fork() or sys.exit(n), 0)[1] >> 8"
-    assert host.load(f"{write('forks.py', source)}:score").score({"n": [3, 4, 5]}).rewards == [3, 4, 5]
+    handle = host.load(f"{write('forks.py', source)}:score", backend=backend)
+    assert handle.score({"n": [3, 4]}).rewards == asyncio.run(handle.ascore({"n": [3, 4]})).rewards == [3, 4]
 
 
 def test_a_row_is_not_blamed_for_memory_that_others_took(host, write):
