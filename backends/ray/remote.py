@@ -64,6 +64,7 @@ class _RemotePool(Pool):
         self._isolated = isolated
         self._flights: dict[Slice, _Flight] = {}
         self._replied: SimpleQueue[Slice | None] = SimpleQueue()
+        self._encoder = wire.Encoder()
         self._row_seconds = 1.0
         self._row_bytes = 1024.0
 
@@ -112,7 +113,8 @@ class _RemotePool(Pool):
 
     def _send(self, actor: NodeActor, slice: Slice) -> None:
         try:
-            packed = wire.pack(slice.payload())
+            with self._encoder.encode(slice.payload(), scalars=slice.is_bulk) as view:
+                packed = bytes(view)
         except Exception as error:
             return self.supervisor.refused(actor, slice, error)
         self._row_bytes = len(packed) / slice.size

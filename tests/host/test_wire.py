@@ -32,6 +32,14 @@ def test_values_survive(sent):
             assert wire.unpack(packed) == value
 
 
+@given(st.lists(scalars | texts, max_size=4))
+def test_scalars_pack_the_same_by_either_library(values):
+    encoder = wire.Encoder()
+    for _ in range(2):
+        with encoder.encode({"column": values}, scalars=True) as packed:
+            assert packed == wire.pack({"column": values})
+
+
 def test_a_view_that_was_never_released_does_not_jam_the_encoder():
     encoder = wire.Encoder()
     first = encoder.encode("one")
