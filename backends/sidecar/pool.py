@@ -120,7 +120,7 @@ class SyncPool(ProcessPool[_Worker]):
             return False
         seconds = reply.get("seconds") if self._launch.ours else None
         self._slice_seconds = time.monotonic() - worker.sent if seconds is None else seconds
-        self._row_seconds = max(self._slice_seconds - _FOR_ANY_SLICE, self._slice_seconds / 8) / slice.size
+        self._row_seconds = max(self._slice_seconds - _FOR_ANY_SLICE, self._slice_seconds / 8, 1e-6) / slice.size
         self._settle(worker, slice, reply)
         return True
 

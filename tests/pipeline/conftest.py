@@ -67,7 +67,8 @@ def calls(tmp_path):
     def calls(name):
         log = tmp_path / f"{name}.py.calls"
         lines = log.read_text().splitlines() if log.exists() else []
-        log.unlink(missing_ok=True)
+        if lines:  # else the plugin may have opened the log, and be about to write
+            log.unlink()
         return list(map(json.loads, lines))
 
     return calls

@@ -146,10 +146,12 @@ def test_a_call_in_flight_finishes_on_the_old_code_of_every_step(ordered, step, 
     steps = [step("first", "x", "1"), ordered("a", ["gate"]), step("b", "a", "10")]
     with Pipeline(steps) as pipeline, ThreadPoolExecutor(1) as thread:
         call = thread.submit(pipeline.score, {"x": [1]})
-        eventually(lambda: calls("first"))
-        step("b", "a", "20")
-        pipeline.reload()
-        write("gate.done", "")
+        try:
+            eventually(lambda: calls("first"))
+            step("b", "a", "20")
+            pipeline.reload()
+        finally:
+            write("gate.done", "")
         assert (call.result().rewards, pipeline.score({"x": [1]}).rewards) == ([12], [22])
 
 
