@@ -21,6 +21,11 @@ def layers(function: Any) -> list[Any]:
     return layers(type(function).__call__) if inspect.isfunction(type(function).__call__) else [function]
 
 
+def globals_of(function: Any) -> dict[str, Any]:
+    """Those of the function that was written. A built-in has none."""
+    return getattr(layers(function)[-1], "__globals__", {})
+
+
 class Packed(NamedTuple):
     pickled: bytes
     modules: list[str]
@@ -45,7 +50,7 @@ class Function(NamedTuple):
         written = layers(target)[-1]
         name = getattr(target, "__name__", None) or getattr(written, "__name__", "__call__")
         name = type(target).__name__ if name == "__call__" else name.strip("<>")
-        namespace = getattr(written, "__globals__", {})
+        namespace = globals_of(target)
         spelled = [text for text in getattr(written, "__annotations__", {}).values() if isinstance(text, str)]
         return cls(
             name,
@@ -58,8 +63,7 @@ class Function(NamedTuple):
 
     def latest(self) -> "Function":
         """The function that has its name now, as after its cell was run again."""
-        namespace = getattr(layers(self.target)[-1], "__globals__", {})
-        current = namespace.get(self.name) if self.is_global else None
+        current = globals_of(self.target).get(self.name) if self.is_global else None
         return Function.of(current if callable(current) else self.target)
 
     def pack(self) -> Packed:
@@ -81,7 +85,7 @@ class Function(NamedTuple):
         import pickle
 
         function: Function = pickle.loads(pickled)
-        getattr(layers(function.target)[-1], "__globals__", {}).update(function.annotations)
+        globals_of(function.target).update(function.annotations)
         return function
 
     def digest(self) -> bytes:
@@ -96,5 +100,5 @@ class Function(NamedTuple):
     @property
     def folder(self) -> str:
         """Where its module lies. A notebook has no file, and works in its own folder."""
-        file = getattr(layers(self.target)[-1], "__globals__", {}).get("__file__")
+        file = globals_of(self.target).get("__file__")
         return os.path.dirname(os.path.abspath(file)) if file else os.getcwd()

@@ -9,7 +9,7 @@ from itertools import repeat
 from typing import Any
 
 from rewardhost.host.errors import PluginContract, show, suggest
-from rewardhost.host.functions import layers
+from rewardhost.host.functions import globals_of, layers
 from rewardhost.host.schema import Column
 
 from .faults import describe, fatal_in, is_interrupt
@@ -62,7 +62,7 @@ class RowReward:
     def _resolved(self, annotation: object) -> object:
         if not isinstance(annotation, str):
             return annotation
-        names = getattr(layers(self._function)[-1], "__globals__", {})
+        names = globals_of(self._function)
         with suppress(Exception):  # a name that exists only for type checkers
             return self._resolved(eval(annotation, vars(typing) | names))
         return object
