@@ -77,7 +77,9 @@ class OpenJobs:
             job.fault(rows, kind, message)
             return not isinstance(job, RoundTrip)
         if not job.done:
-            self._narrowings.setdefault(job, Narrowing(job)).add(rows, kind, message)
+            if job not in self._narrowings:
+                self._narrowings[job] = Narrowing(job)
+            self._narrowings[job].add(rows, kind, message)
         return False
 
     def _separate(self, slice: Slice) -> None:

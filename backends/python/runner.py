@@ -8,6 +8,7 @@ import os
 import sys
 from collections.abc import Awaitable
 from concurrent.futures import CancelledError, Future
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from rewardhost.backends.in_process import InProcessPool, Progress
@@ -36,9 +37,10 @@ class PythonRunner(Runner):
     def __init__(self, plugin: Reference, options: LoadOptions) -> None:
         importer: FunctionImporter | PrivateImporter
         if function := plugin.function:
+            pack = cache(function.pack)
             # Hooks keep state in globals, of which each load must have its own.
-            importer = FunctionImporter(function.pack().pickled if function.hooks else function, function.folder)
-            code = snapshots(function.pack().modules) if plugin.track_reads else []
+            importer = FunctionImporter(pack().pickled if function.hooks else function, function.folder)
+            code = snapshots(pack().modules) if plugin.track_reads else []
         else:
             importer = PrivateImporter(snapshot(plugin))
             code = [importer.code]
