@@ -1,4 +1,4 @@
-"""Values of NumPy, pandas, Arrow and PyTorch as the plain Python that their user meant. It imports none of them."""
+"""Values of NumPy, pandas, Arrow and PyTorch as the plain Python that their user meant. Start-up imports none."""
 
 import struct
 from typing import Any
