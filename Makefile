@@ -43,7 +43,7 @@ $(VENV)/.base: pyproject.toml
 	touch $@
 
 $(VENV)/.test: $(VENV)/.base
-	$(BIN)/pip install -q -e '.[math,tables]' --group test --group lint
+	$(BIN)/pip install -q -e '.[tables]' --group test --group lint
 	touch $@
 
 # verl, OpenRLHF and skyrl-gym come without their dependencies, which need GPUs; the parts used here do not.

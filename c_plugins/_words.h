@@ -49,6 +49,15 @@ static inline void *new_state_with_lexicon(rh_plugin *plugin, size_t size) {
     return self;
 }
 
+/* Reads the option `words`. */
+static inline bool takes_letters(rh_plugin *plugin) {
+    rh_text words = rh_option_text(plugin, "words", "spaces",
+                                   "\"spaces\" splits at white space; \"letters\" as rouge_l does, which suits CJK.");
+    if (!rh_equal(words, TEXT("letters")) && !rh_equal(words, TEXT("spaces")))
+        rh_refuse(plugin, "config key 'words' should be \"spaces\" or \"letters\"");
+    return rh_equal(words, TEXT("letters"));
+}
+
 /* Room for `size` more bytes, which are not yet counted as written. NULL makes the row a fault. */
 static inline void *reserve(rh_row *row, rh_writer *memory, size_t size) {
     void *room = rh_extend(memory, size);

@@ -44,9 +44,5 @@ REWARDHOST_PLUGIN(plugin) {
     double n = rh_option_number(plugin, "n", 3, "Words in an n-gram. 3 by default.");
     if (n >= 1 && n <= 1e9 && n == (double)(size_t)n) self->n = (size_t)n;
     else rh_refuse(plugin, "config key 'n' should be a whole number from 1 up, but is %g", n);
-    rh_text words = rh_option_text(plugin, "words", "spaces",
-                                   "\"spaces\" splits at white space; \"letters\" as rouge_l does, which suits CJK.");
-    self->by_letters = rh_equal(words, TEXT("letters"));
-    if (!self->by_letters && !rh_equal(words, TEXT("spaces")))
-        rh_refuse(plugin, "config key 'words' should be \"spaces\" or \"letters\"");
+    self->by_letters = takes_letters(plugin);
 }

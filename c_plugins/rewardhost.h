@@ -385,7 +385,8 @@ static inline void rh_declare_(rh_plugin *plugin, const char *(*columns)[2], int
 }
 
 /* Columns are numbered from 0 in the order of these calls. Types: "str", "int", "float", "bool", "list",
- * "dict", "any", "texts", "plain_str" and "turn", as in docs/plugin-host.md. "str?" is optional. */
+ * "dict", "any", "texts", "plain_str", "turn", "final_text" and "thinking_and_text", as in docs/plugin-host.md.
+ * "str?" is optional. */
 static inline void rh_reads(rh_plugin *plugin, const char *name, const char *type) {
     rh_declare_(plugin, plugin->reads, &plugin->read_count, name, type);
 }

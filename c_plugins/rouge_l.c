@@ -1,7 +1,6 @@
 /* ROUGE-L F1: the longest common subsequence of words, as a share of both texts. */
+#include "_answers.h"
 #include "_words.h"
-
-enum { COMPLETION, ANSWER };
 
 typedef struct sequence {
     const uint32_t *words;
@@ -36,13 +35,12 @@ static size_t trim_shared(sequence *a, sequence *b) {
     return count - a->count;
 }
 
-static double score(rh_row *row) {
+static double rouge_l(rh_row *row, rh_text reply, rh_text reference) {
     lexicon *words = rh_state(row);
-    if (rh_trim(rh_str(row, ANSWER)).size == 0) return rh_bad_input(row, "the gold answer is empty");
     forget_words(words);
-    if (!read_words(row, words, rh_str(row, ANSWER), BY_LETTERS)) return 0;
+    if (!read_words(row, words, reference, BY_LETTERS)) return 0;
     size_t gold_count = words->count;
-    if (!read_words(row, words, rh_str(row, COMPLETION), BY_LETTERS) || !number_words(row, words)) return 0;
+    if (!read_words(row, words, reply, BY_LETTERS) || !number_words(row, words)) return 0;
     size_t given_count = words->count - gold_count;
 
     size_t size = words->distinct * sizeof(uint64_t) + words->count;
@@ -55,10 +53,11 @@ static double score(rh_row *row) {
     return f1(shared, given_count, gold_count);
 }
 
+static double score(rh_row *row) { return best_over_answers(row, rouge_l); }
+
 REWARDHOST_PLUGIN(plugin) {
-    rh_name(plugin, "rouge_l", "ROUGE-L F1 between the completion and the answer, from 0 to 1.");
-    rh_reads(plugin, "completion", "str");
-    rh_reads(plugin, "answer", "str");
+    rh_name(plugin, "rouge_l", "ROUGE-L F1 against the best of one or more answers, from 0 to 1.");
+    reads_reply_and_answers(plugin);
     rh_scores_with(plugin, score);
     new_state_with_lexicon(plugin, sizeof(lexicon));
 }

@@ -12,10 +12,9 @@ from typing import TYPE_CHECKING
 
 from . import wire
 from .dispatcher import Dispatcher
-from .errors import RewardHostError, SchemaMismatch
+from .errors import Fatal, RewardHostError, SchemaMismatch
 from .job import Job
 from .runner import Runner
-from .schema import Column
 from .scores import Batch, Scores
 
 if TYPE_CHECKING:
@@ -31,9 +30,7 @@ class Version:
         self.names = {"plugin": description.name, "backend": backend}
         self.dispatcher = Dispatcher(runner.pool)
         weakref.finalize(self, _close_unused, self.dispatcher)
-        self.reads = dict(description.reads)
-        if (group_by := description.group_by) is not None:
-            self.reads[group_by] = Column(self.reads.get(group_by, Column("any")).kind)
+        self.reads = description.needs
 
 
 def _close_unused(dispatcher: Dispatcher) -> None:
@@ -48,13 +45,13 @@ def _close_unused(dispatcher: Dispatcher) -> None:
 class Call:
     """Make it, then `run` or `start` it, and take its `result`."""
 
-    def __init__(self, version: Version, work: Batch | Job) -> None:
+    def __init__(self, version: Version, work: Batch | Job, converted: bool = False) -> None:
         self._dispatcher, self._names = version.dispatcher, version.names
         try:
-            self._job = work if isinstance(work, Job) else Job(version.description, version.reads, work)
+            self._job = work if isinstance(work, Job) else Job(version.description, version.reads, work, converted)
         except wire.Unsendable as error:
             raise SchemaMismatch(f"a group_by value cannot be sent: {error}", **self._names) from None
-        except SchemaMismatch as error:
+        except Fatal as error:
             raise error.at(**self._names) from None
         else:
             self._version: Version | None = version

@@ -10,8 +10,9 @@ from typing import Any
 
 from . import wire
 from .errors import SchemaMismatch, show, suggest
-from .schema import TEXT_KINDS, Column
+from .schema import REPLY_KINDS, TEXT_KINDS, Column
 from .scores import Batch
+from .turns import Message, joined, last_message, read_message
 from .values import is_null, plain
 
 _EXACT: dict[str, set[type]] = {kind: {str} for kind in TEXT_KINDS}
@@ -22,7 +23,7 @@ _WANTED = {
     "str": "text, a number or a list of chat messages, each with a role and content",
     "texts": "a text or a list of texts",
 }
-_WANTED["turn"] = _WANTED["str"]
+_WANTED |= dict.fromkeys(("turn", *REPLY_KINDS), _WANTED["str"])
 
 
 def as_list(name: str, values: Any) -> list[Any]:
@@ -59,7 +60,10 @@ def select(batch: Batch, names: Mapping[str, Column], everything: bool) -> tuple
 
 
 def convert(name: str, column: Column, values: list[Any]) -> tuple[list[Any], list[int]]:
-    """The values in the column's type, and the rows that are null where the column allows none."""
+    """The values in the column's type, and the rows that are null where the column allows none.
+
+    A model's replies become texts and `Message`s, which are still to be read.
+    """
     kind = column.kind
     if kind == "any" and column.nullable:
         return values, []
@@ -122,8 +126,22 @@ def _text(value: Any, name: str) -> str | None:
 
 def _turn(value: Any, name: str) -> str | list[str] | None:
     """A value's text; or, for a chat message that keeps its reasoning apart, that and its text."""
+    if not isinstance(found := _text_or_messages(value), list):
+        return found
+    # The assistant speaks for `completion`, the user for `prompt`, and anyone for another column.
+    message = last_message(found, _SPEAKER.get(name))
+    text, reasoning = joined(message.get("content")), message.get("reasoning_content")
+    return [joined(reasoning), text] if reasoning else text
+
+
+def _reply(value: Any, name: str) -> str | Message | None:
+    found = _text_or_messages(value)
+    return read_message(last_message(found, "assistant")) if isinstance(found, list) else found
+
+
+def _text_or_messages(value: Any) -> str | list[Any] | None:
     if type(value) is list:
-        return _last_said(value, name)
+        return value
     if isinstance(value, str):
         return value
     if isinstance(value, bool):
@@ -136,40 +154,10 @@ def _turn(value: Any, name: str) -> str | list[str] | None:
             raise TypeError
         return None if number.is_nan() else format(number, "f")  # NaN is how pandas says "missing"
     if isinstance(value, tuple):
-        return _last_said(list(value), name)
+        return list(value)
     if type(form := plain(value)) is type(value):
         raise TypeError
-    return None if form is None else _turn(form, name)
-
-
-def _last_said(messages: list[Any], name: str) -> str | list[str]:
-    """What chat messages stand for in the column `name`. TypeError if they are none.
-
-    That is the last message with text: the assistant's for `completion`, the user's for `prompt`,
-    and anyone's for another column.
-    """
-    role = _SPEAKER.get(name)
-    try:
-        for message in reversed(messages):
-            if message["role"] != role and role is not None:
-                continue
-            text = message.get("content")
-            if type(text) is not str:
-                text = _joined(text)
-            if reasoning := message.get("reasoning_content"):
-                return [_joined(reasoning), text]
-            if text:
-                return text
-    except (LookupError, AttributeError):
-        raise TypeError from None
-    return ""
-
-
-def _joined(content: Any) -> str:
-    """A message's content, where it is null or a list of parts."""
-    if content is None or isinstance(content, str):
-        return content or ""
-    return "".join(part if isinstance(part, str) else part.get("text") or "" for part in _list(content, ""))
+    return None if form is None else _text_or_messages(form)
 
 
 def _texts(value: Any, name: str) -> Any:
@@ -210,16 +198,15 @@ def _instance_of(kinds: Any, make: Callable[[Any], Any]) -> Callable[[Any, str],
     return one
 
 
-_list = _instance_of(list | tuple, list)
-
 _CONVERTERS: dict[str, Callable[[Any, str], Any]] = {
     "str": _text,
     "turn": _turn,
+    **dict.fromkeys(REPLY_KINDS, _reply),
     "texts": _texts,
     "int": _int,
     "float": _float,
     "bool": _instance_of(bool, bool),
-    "list": _list,
+    "list": _instance_of(list | tuple, list),
     "dict": _instance_of(Mapping, dict),
 }
 

@@ -7,7 +7,8 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from .errors import ConfigError, PluginContract, show
 from .options import BATCH_TIMEOUT, ROW_TIMEOUT, Concurrency, LoadOptions
-from .schema import Schema
+from .schema import REPLY_KINDS, Column, Schema
+from .thinking import Replies, Thinking
 
 
 class Description(BaseModel):
@@ -37,6 +38,22 @@ class Description(BaseModel):
     concurrency: Concurrency | None = None
     """Its own default for that setting."""
 
+    _replies: Replies | None = None
+
+    @property
+    def replies(self) -> Replies | None:
+        """How the host reads a model's reply for it, if it asks for that."""
+        return self._replies
+
+    @property
+    def needs(self) -> dict[str, Column]:
+        """The columns that its rewards depend on: those that it reads, and those that the host reads for it."""
+        consulted = self._replies.needs if self._replies else {}
+        needs = {**self.reads, **{name: column for name, column in consulted.items() if name not in self.reads}}
+        if self.group_by is not None:
+            needs[self.group_by] = Column(needs.get(self.group_by, Column("any")).kind)
+        return needs
+
     @property
     def splittable(self) -> bool:
         return self.per_row or self.independent or self.group_by is not None
@@ -65,7 +82,12 @@ class Description(BaseModel):
                 raise ConfigError("it scores one row at a time, so its rows are independent and cannot be grouped")
         elif options.group_by is not None or options.independent is not None:
             changes |= {"independent": bool(options.independent), "group_by": options.group_by}
-        return self.model_copy(update=changes)
+        described = self.model_copy(update=changes)
+        if any(column.kind in REPLY_KINDS for column in self.reads.values()):
+            described._replies = Replies(options.thinking or Thinking(), options.config)
+        elif options.thinking:
+            raise ConfigError("'thinking' is for a plugin that reads the final text, and this one does not")
+        return described
 
     def timeout_under(self, options: LoadOptions) -> float | None:
         """The user's `timeout`, or else the plugin's own, or else the default for its kind."""

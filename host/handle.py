@@ -58,9 +58,9 @@ class Handle:
     def __reduce__(self) -> Any:
         raise TypeError("a Handle cannot be pickled; load the plugin in the process that uses it")
 
-    def prepare(self, batch: Batch) -> Call:
-        """A call that has not begun, for whoever applies `on_fault` themselves."""
-        return Call(self._current(), batch)
+    def prepare(self, batch: Batch, *, converted: bool = False) -> Call:
+        """A call that has not begun, for whoever applies `on_fault` themselves. See `Job` for `converted`."""
+        return Call(self._current(), batch, converted)
 
     def score(self, batch: Batch) -> Scores:
         call = self.prepare(batch)
@@ -153,6 +153,7 @@ def _check_settings(description: Description, options: LoadOptions) -> None:
     if not description.asynchronous and ("concurrency" in options.written or description.concurrency):
         raise ConfigError("'concurrency' is for an async def reward, and this is not one; see 'workers'")
     if (known := description.options) is not None:
+        known = known | ({"opened": ""} if description.replies else {})  # the host reads that one
         for key in options.config.keys() - known.keys():
             raise ConfigError(
                 f"unknown config key {key!r}{suggest(key, known)}; it takes {', '.join(known) or 'no config'}"

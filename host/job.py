@@ -9,7 +9,7 @@ from . import columns as column_types
 from . import reply, wire
 from .description import Description
 from .errors import SchemaMismatch, tidy
-from .schema import SCALAR_KINDS, Column
+from .schema import REPLY_KINDS, SCALAR_KINDS, Column
 from .scores import Batch, Columns, Fault, Scores
 
 GOLD = "answer"
@@ -55,7 +55,10 @@ class Job:
     _order: list[int] | None = None  # position -> row, unless they are the same
     _edges: list[int] | None = None  # where units end, unless each row is one
 
-    def __init__(self, description: Description, reads: Mapping[str, Column], batch: Batch) -> None:
+    def __init__(
+        self, description: Description, reads: Mapping[str, Column], batch: Batch, converted: bool = False
+    ) -> None:
+        """A `converted` batch is the payload of another host's job. Reading a reply twice could change it."""
         self._reads = reads
         self._adds = description.adds or ()
         self.columns, self._rows = column_types.select(batch, reads, description.reads_all)
@@ -63,22 +66,30 @@ class Job:
         self._faults: dict[int, Fault] = {}  # by row of the batch
         self._blank: list[int] = []
         self.mergeable = description.group_by is None and description.splittable
-        self._convert(reads, description.accepts_blank)
+        if not converted:
+            self._convert(description, reads)
         # Converted, since rows that look alike to the plugin must stay together.
         group_keys = None if description.group_by is None else self.columns.get(description.group_by)
         self.open_rows = self.size = self._arrange(group_keys) if self._faults or group_keys else self._rows
         if not description.splittable:
             self._edges = [0, self.size]
 
-    def _convert(self, reads: Mapping[str, Column], accepts_blank: bool) -> None:
-        columns = self.columns
+    def _convert(self, description: Description, reads: Mapping[str, Column]) -> None:
+        columns, given = self.columns, dict(self.columns)
         for name, column in reads.items():
-            if name in columns:
-                columns[name], nulls = column_types.convert(name, column, columns[name])
-                for row in nulls:
-                    self._faults.setdefault(row, Fault(row, "input", f"column {name!r} is null"))
+            if name not in columns:
+                continue
+            if name not in description.reads and name != description.group_by:  # only the host reads it
+                if not description.reads_all:
+                    del columns[name]
+                continue
+            columns[name], nulls = column_types.convert(name, column, columns[name])
+            if description.replies and column.kind in REPLY_KINDS:
+                columns[name] = description.replies.read(column.kind, columns[name], given)
+            for row in nulls:
+                self._faults.setdefault(row, Fault(row, "input", f"column {name!r} is null"))
         # Many a reward would pay for matching nothing.
-        if GOLD in columns and not accepts_blank:
+        if GOLD in columns and not description.accepts_blank:
             self._blank = column_types.blank_rows(columns[GOLD], reads[GOLD].kind if GOLD in reads else "any")
             if self._blank and self.mergeable:  # other plugins may count on each row's place, so they still get it
                 self._fault_blank_rows()

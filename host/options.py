@@ -9,6 +9,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidat
 
 from .errors import ConfigError, show, suggest
 from .scores import FaultKind
+from .thinking import Thinking
 from .wire import MAX_FRAME
 
 Action = Literal["raise", "skip"] | float
@@ -17,8 +18,8 @@ OnFault = Action | dict[FaultKind, Action]
 ROW_TIMEOUT = 30.0
 BATCH_TIMEOUT = 300.0
 
-DESCRIPTIVE = ("independent", "group_by", "accepts_blank")
-"""The settings that say of a plugin what it could have said itself."""
+DESCRIPTIVE = ("independent", "group_by", "accepts_blank", "thinking")
+"""The settings that say what the host is to give a plugin, and so bear on its rewards."""
 _FOR_THE_HOST = {"backend", "command", "config", "on_fault", "max_fault_share", *DESCRIPTIVE}
 
 
@@ -74,6 +75,7 @@ class LoadOptions(BaseModel):
     independent: bool | None = None
     group_by: Annotated[str, Field(min_length=1)] | None = None
     accepts_blank: bool | None = None
+    thinking: Thinking | None = None
 
     @classmethod
     def parse(cls, settings: Mapping[str, Any]) -> Self:

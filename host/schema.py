@@ -7,9 +7,11 @@ import typing
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-TEXT_KINDS = ("str", "texts", "plain_str", "turn")
-"""A string arrives as it is in each. docs/plugin-host.md says what they make of other values."""
-SCALAR_KINDS = ("str", "plain_str", "int", "float", "bool")
+REPLY_KINDS = ("final_text", "thinking_and_text")
+"""The host reads these as a model's reply, under the setting `thinking`."""
+TEXT_KINDS = ("str", "texts", "plain_str", "turn", *REPLY_KINDS)
+"""Each takes a string. docs/plugin-host.md says what they make of it, and of other values."""
+SCALAR_KINDS = ("str", "final_text", "plain_str", "int", "float", "bool")
 KINDS = (*TEXT_KINDS, "int", "float", "bool", "list", "dict", "any")
 
 _PLAIN = {str: "str", bool: "bool", int: "int", float: "float"}
@@ -47,7 +49,8 @@ class Column(NamedTuple):
 def _kind(annotation: object) -> str:
     origin = typing.get_origin(annotation) or annotation
     if origin is typing.Annotated:
-        return _kind(typing.get_args(annotation)[0])
+        bare, *notes = typing.get_args(annotation)
+        return next((note.kind for note in notes if isinstance(note, Column)), None) or _kind(bare)
     if origin in (list, tuple, Sequence):
         return "list"
     if origin in (dict, Mapping) or typing.is_typeddict(origin):

@@ -129,9 +129,7 @@ class _Compiler:
 
     def _reads(self, step: Step, description: Description | None) -> tuple[dict[str, Read], frozenset[str]]:
         who = f"step {step.meta.name!r}"
-        types = dict(description.reads) if description else {}
-        if description and (key := description.group_by) is not None:
-            types[key] = Column(types.get(key, _ANY).kind)
+        types = description.needs if description else {}
         for name, declared in (step.meta.input_schema or {}).items():
             wanted = types.get(name, declared)
             if not _fits(declared, wanted):

@@ -43,7 +43,7 @@ class PluginActor:
     async def _score(self, payload: dict[str, Any]) -> Any:
         began = time.monotonic()
         # A plugin that reads no column still has to be told how many rows there are.
-        call = self._handle.prepare(payload["columns"] or {"": [None] * payload["rows"]})
+        call = self._handle.prepare(payload["columns"] or {"": [None] * payload["rows"]}, converted=True)
         await call.arun()
         scores = call.result()  # the driver applies on_fault, once, to the whole batch
         return {

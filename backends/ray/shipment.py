@@ -37,7 +37,7 @@ class Shipment(NamedTuple):
 
     @classmethod
     def of(cls, plugin: Reference, backend: str, options: LoadOptions) -> "Shipment":
-        settings = {name: getattr(options, name) for name in options.model_fields_set}
+        settings = options.model_dump(exclude_unset=True)
         settings |= {"backend": backend}
         if plugin.function:
             return cls(None, settings, {}, function=plugin.function.pack().pickled)

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
         RewardHostError,
         SchemaMismatch,
     )
+    from .host.final_text import FinalText, final_text
     from .host.handle import Handle
     from .host.meta import Distribution, StepMeta
     from .host.options import LoadOptions
@@ -36,6 +37,7 @@ __all__ = [
     "Distribution",
     "Fatal",
     "Fault",
+    "FinalText",
     "Handle",
     "HandleClosed",
     "LoadError",
@@ -50,6 +52,7 @@ __all__ = [
     "Scorer",
     "Scores",
     "StepMeta",
+    "final_text",
     "hookimpl",
     "reward",
 ]
@@ -69,6 +72,7 @@ _HOMES = {
         "RewardHostError",
         "SchemaMismatch",
     ),
+    "rewardhost.host.final_text": ("FinalText", "final_text"),
     "rewardhost.host.handle": ("Handle",),
     "rewardhost.host.meta": ("Distribution", "StepMeta"),
     "rewardhost.host.options": ("LoadOptions",),

@@ -10,7 +10,7 @@ import subprocess
 
 import msgpack
 import pytest
-from support import ROOT, read_rows, require
+from support import PLUGINS, ROOT, read_rows, require
 
 from rewardhost import PluginFault
 
@@ -62,7 +62,7 @@ def test_rewards_compile_without_warnings(compiler, flags):
 @pytest.mark.parametrize("compiler", ["g++", "clang++"])
 @pytest.mark.parametrize("standard", ["c++11", "c++20"])
 def test_the_header_compiles_as_cpp(compiler, standard):
-    run(compiler, f"-std={standard}", "-fsyntax-only", *STRICT, "-x", "c++", SOURCES / "exact_match.c")
+    run(compiler, f"-std={standard}", "-fsyntax-only", *STRICT, "-x", "c++", PLUGINS / "exact_match.c")
 
 
 @pytest.mark.parametrize(

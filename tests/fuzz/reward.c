@@ -19,7 +19,7 @@ static void *create(const uint8_t *config, size_t size) {
 static void *create_with_options(unsigned choice) {
     rh_writer config = {0};
     rh_put_map(&config, 4);
-    rh_put_cstr(&config, "opened"), rh_put_bool(&config, choice == 3);
+    rh_put_cstr(&config, "normalize"), rh_put_cstr(&config, choice & 1 ? "squad" : "trim");
     rh_put_cstr(&config, "tolerance"), rh_put_float(&config, choice & 1 ? 0.015 : 0);
     rh_put_cstr(&config, "n"), rh_put_int(&config, 1 + 2 * choice * choice);
     rh_put_cstr(&config, "words"), rh_put_cstr(&config, choice & 2 ? "letters" : "spaces");
@@ -72,7 +72,11 @@ static void score_texts(void *instance, rh_text rest, unsigned last) {
     rh_put_cstr(&out, "columns"), rh_put_map(&out, 3);
     for (unsigned i = last + 1; i <= last + 3; i++) {
         rh_put_cstr(&out, names[i % 3]), rh_put_array(&out, 2);
-        rh_put_text(&out, texts[i % 3]), rh_put_text(&out, texts[i % 3]);
+        for (int row = 0; row < 2; row++) {
+            bool pair = last == 3 && i % 3 < 2; /* thinking and text, or two right answers */
+            if (pair) rh_put_array(&out, 2), rh_put_text(&out, texts[2]);
+            rh_put_text(&out, texts[i % 3]);
+        }
     }
     uint8_t *payload = realloc(out.data, out.size);
     rh_value result = score(instance, payload, out.size), rewards = rh_get(result, "rewards");

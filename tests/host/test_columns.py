@@ -23,7 +23,7 @@ def said(role, content, **more):
     ("messages", "text"),
     [
         ([said("assistant", "a"), said("user", "b"), said("assistant", "c")], "c"),
-        ([said("assistant", "a"), said("assistant", None, tool_calls=[{}]), said("tool", "b")], "a"),
+        ([said("assistant", "a"), said("assistant", None, tool_calls=[{}]), said("tool", "b")], ""),
         ([said("assistant", [{"type": "text", "text": "a"}, {"type": "image"}, {"text": "b"}])], "ab"),
         ([said("assistant", "4", reasoning_content="2+2")], "<think>2+2</think>4"),
         ([said("assistant", "4"), said("assistant", None, reasoning_content="or")], "<think>or</think>"),
@@ -46,7 +46,7 @@ def test_other_columns_of_chat():
 def test_real_chats(data):
     chats = columns_of(read_rows(data / "chat.jsonl"))["completion"]
     for chat, text in zip(chats, convert("completion", Column("str"), chats)[0], strict=True):
-        assert text == [m["content"] for m in chat if m["role"] == "assistant" and m["content"]][-1]
+        assert text == [m["content"] or "" for m in chat if m["role"] == "assistant"][-1]
 
 
 @given(st.integers() | st.floats(allow_nan=False, allow_infinity=False))

@@ -306,7 +306,7 @@ def test_nodes_need_no_shared_disk_and_the_driver_no_compiler(cluster, write, tm
     write("source/pack/__init__.py", "WORTH = 8")
     write("source/pack/two.py", "from . import WORTH\ndef score(completion):\n    return WORTH")
     write("source/include/chosen.h", '#include "../code/body.h"')
-    write("source/code/body.h", (ROOT / "c_plugins" / "exact_match.c").read_text())
+    write("source/code/body.h", (ROOT / "tests" / "plugins" / "exact_match.c").read_text())
     for header in (ROOT / "c_plugins").glob("_*.h"):
         write(f"source/code/{header.name}", header.read_text())
     write("source/three.c", "#include <chosen.h>")

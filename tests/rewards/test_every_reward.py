@@ -3,7 +3,7 @@
 import pytest
 from support import SHARED, columns_of, read_rows, require
 
-NAMES = ["numeric_answer", "think_format", "rouge_l", "token_f1", "repetition", "math_quick"]
+NAMES = ["numeric_answer", "think_format", "rouge_l", "token_f1", "repetition", "exact_match"]
 PIECES = r"""
     { } 7 0 7, 1,000 1. 1/ 1e - ½ ^2 ^{ _1 m2 a \ \, \frac \frac{1}{ \frac{1} \boxed \boxed{ \boxed{} \boxed{1}
     \boxed{{ \text{ # #### ####1 <think> </think> think> <answer> </answer> <answer></answer> r> Σ Σ' 雨 the—
