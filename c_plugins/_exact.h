@@ -102,4 +102,19 @@ ALWAYS_INLINE bool within(rh_row *row, const number *x, const number *y, const d
     return (a.word == b.word) & ((a.word == 0) | ((a.exponent == b.exponent) & (x->negative == y->negative)));
 }
 
+static inline void multiply_out(number *value) {
+    decimal *top = &value->top;
+    if (value->counts == PERCENT) top->exponent -= 2;
+    if (value->counts == DOZENS && top->digits <= WORD_DIGITS && top->word < 10000000000000000)
+        top->word *= 12, top->digits = WORD_DIGITS;
+}
+
+/* Data sets write "25%" as 25 or 0.25, and "3 dozen" as 3 or 36, so either on one side alone is read both ways. */
+static inline bool matches(rh_row *row, number given, number gold, const decimal *tolerance) {
+    if (within(row, &given, &gold, tolerance)) return true;
+    if (given.counts == gold.counts) return false;
+    multiply_out(&given), multiply_out(&gold);
+    return within(row, &given, &gold, tolerance);
+}
+
 #endif

@@ -136,7 +136,7 @@ static inline bool neighbours_agree(rh_row *row, rh_text before, const mention *
         if ((state != BOX_FULL && state != BOX_EMPTY) || !is_side_by_side(gap)) break;
         mention other;
         if (state == BOX_FULL &&
-            (read_marked(inside, true, &other) != MARK_NUMBER || !within(row, &other.value, &last->value, &exactly)))
+            (read_marked(inside, true, &other) != MARK_NUMBER || !matches(row, other.value, last->value, &exactly)))
             return false;
         before = between(before.data, start);
     }

@@ -4,6 +4,8 @@
 
 #include "_marks.h"
 
+enum { LONGEST_STATEMENT = 2000 };
+
 /* ---- Sentences. */
 
 static inline bool ends_sentence(rh_text text, size_t at) {
@@ -28,10 +30,17 @@ static inline bool has_number(rh_text text) {
 
 /* ---- What takes a number back. */
 
+/* Takes the word before a number off the end, past a plus sign and changes of font. */
+static inline rh_text drop_shown_word(rh_text *before) {
+    if (!DROP(before, "+")) DROP(before, "\\(");
+    rh_text word = drop_word(before);
+    return last_of(*before) == '\\' && is_listed(word, TEXT_COMMANDS STYLE_COMMANDS) ? drop_word(before) : word;
+}
+
 static inline bool is_denied(rh_text before, rh_text rest) {
     drop_while(&before, is_padding);
     if (DROP(&before, "≠") || DROP(&before, "!=") || DROP(&before, "\\neq") || DROP(&before, "\\ne")) return true;
-    rh_text word = drop_word(&before);
+    rh_text word = drop_shown_word(&before);
     for (int i = 0; i < 3 && is_listed(word, "be equal to exactly just simply "); i++) word = drop_word(&before);
     if (is_listed(word, "not Not NOT cannot never nor neither ")) return true;
     if (rh_equal(word, TEXT("t")) && (DROP(&before, "n'") || DROP(&before, "n’"))) return true;
@@ -53,7 +62,7 @@ static inline bool is_disowned(rh_text later) {
 
 /* Whether a text ends where no sentence can. */
 static inline bool breaks_off(rh_text text) {
-    text = rh_trim(text);
+    drop_while(&text, rh_is_space);
     if (is_one_of(last_of(text), ",:;=+(\\")) return true;
     if (DROP(&text, " -") || DROP(&text, " *") || DROP(&text, " /")) return true;
     rh_text word = drop_while(&text, is_letter);
@@ -67,22 +76,21 @@ typedef enum link { APART, LISTED, ALTERNATIVE } link;
 
 /* How two numbers that follow each other are joined. "120 minutes, or 2 hours" and "1/4 or 25%" say one thing. */
 static inline link link_between(rh_row *row, rh_text text, mention first, mention second) {
-    rh_text gap = between(end_of(first.written), second.written.data), following = after_in(text, &second);
+    rh_text gap = between(end_of(first.written), second.written.data);
     drop_currency(&gap);
-    if (gap.size == 0 || rh_equal(gap, TEXT(",")) || gap.size > 40) return APART;
-    rh_text ahead = gap, unit = eat_word(&ahead);
-    if (unit.size && rh_equal(unit, eat_word(&following))) gap = ahead;
-    else unit.size = 0;
-    link found = unit.size ? APART : LISTED;
-    for (eat_markup(&gap); gap.size; eat_markup(&gap)) {
-        if (EAT(&gap, ",") || EAT(&gap, ";")) continue;
-        rh_text word = eat_while(&gap, is_letter);
-        if (!is_listed(word, JOINING_WORDS)) return APART;
-        if (!is_listed(word, "and And also ")) found = ALTERNATIVE;
+    if (gap.size == 0 || rh_equal(gap, TEXT(",")) || gap.size > 60) return APART;
+    link found = LISTED;
+    for (rh_text ahead = gap;; gap = ahead) {
+        rh_text word = drop_shown_word(&ahead);
+        if (word.size ? !is_listed(word, JOINING_WORDS) : !DROP(&ahead, ",") && !DROP(&ahead, ";")) break;
+        if (word.size && !is_listed(word, "and And also ")) found = ALTERNATIVE;
     }
-    if (first.value.counts != second.value.counts) return APART;
+    rh_text before = before_in(text, &first), following = after_in(text, &second);
+    rh_text unit = eat_word(&gap), second_unit = eat_word(&following);
+    if (found == LISTED && (unit.size || gap.size)) return APART;
+    if ((unit.size || drop_currency(&before)) && second_unit.size && !rh_equal(unit, second_unit)) return APART;
     const decimal exactly = small_decimal(0);
-    return first.usable && second.usable && within(row, &first.value, &second.value, &exactly) ? APART : found;
+    return first.usable && second.usable && matches(row, first.value, second.value, &exactly) ? APART : found;
 }
 
 /* Two numbers with "or" between them are guesses, and so are three in a list. "On day 3, 40 remain" are not. */
@@ -145,6 +153,7 @@ static inline bool read_statement(rh_text text, mention *out) {
     rh_text rest = between(end, end_of(text));
     eat_markup(&rest);
     rh_text sentence = to_sentence_end(rest), later = after(rest, sentence.size);
+    if (sentence.size > LONGEST_STATEMENT) return false;
     int best = -1;
     for (mention next; next_mention(text, &sentence, &next);) {
         int rank = prominence(text, &next);
@@ -170,7 +179,7 @@ static inline bool read_bold(rh_text text, mention *out) {
         if (!has_number(later)) return true;
         while (later.size && !is_alnum(later.data[0]) && later.data[0] != '(') later = after(later, 1);
         return peek(later, 0) == '(' ||
-               is_listed(eat_word(&later), "Check Checking Verify Verification Note Explanation Here This That Indeed ");
+               is_listed(eat_word(&later), "Check Checking Verify Verification Note Explanation Here This That ");
     }
     return false;
 }

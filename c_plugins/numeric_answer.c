@@ -18,21 +18,6 @@ static bool read_final_answer(rh_row *row, mention *out) {
     return found == UNMARKED ? read_unmarked(row, unmarked_reply(row), out) : found == MARK_NUMBER;
 }
 
-static void multiply_out(number *value) {
-    decimal *top = &value->top;
-    if (value->counts == PERCENT) top->exponent -= 2;
-    if (value->counts == DOZENS && top->digits <= WORD_DIGITS && top->word < 10000000000000000)
-        top->word *= 12, top->digits = WORD_DIGITS;
-}
-
-/* Data sets write "25%" as 25 or 0.25, and "3 dozen" as 3 or 36, so either on one side alone is read both ways. */
-static bool matches(rh_row *row, number given, number gold, const decimal *tolerance) {
-    if (within(row, &given, &gold, tolerance)) return true;
-    if (given.counts == gold.counts) return false;
-    multiply_out(&given), multiply_out(&gold);
-    return within(row, &given, &gold, tolerance);
-}
-
 static double score(rh_row *row) {
     mention gold, given;
     bool answered = read_final_answer(row, &given), right = false;

@@ -18,7 +18,8 @@ _OPENING_TAGS = ("<think>", "[THINK]", "<|channel>thought", "<|channel|>analysis
 # gpt-oss thinks in every channel but the last. With its special tokens skipped, a channel's name is glued to its text.
 _OPENS = r"""
     <think> | \[THINK\] | <\|channel>thought | <\|channel\|>(?:analysis|commentary)(?:<\|message\|>)?
-    | assistant(?:analysis|commentary|\ to=functions) | \Aanalysis(?=[^\W_]|[\\$"]) | \A\ to=functions
+    | assistant(?:analysis|commentary|\ to=functions)
+    | analysis(?<=\Aanalysis)(?=[^\W_]|[\\$"]) | =functions(?<=\A\ to=functions)
 """
 _CLOSES = r"""
     </think> | \[/THINK\] | <channel\|> | assistantfinal
@@ -48,7 +49,8 @@ class ReplyReader:
         self._closes = re.compile(closes, re.VERBOSE)
         self._opens = re.compile(opens, re.VERBOSE)
         ends = [token for token in END_TOKENS if token not in kept and token not in self._named_tags]
-        self._reversed_ends = re.compile(rf"(?:[{_SPACE}]*+(?:{'|'.join(re.escape(end[::-1]) for end in ends)}))*+")
+        runs = "|".join(f"(?:{re.escape(end[::-1])})++" for end in ends)
+        self._reversed_ends = re.compile(f"(?:[{_SPACE}]*+(?:{runs}))*+")
 
     def is_opened_by(self, prompt: object) -> bool:
         return isinstance(prompt, str) and prompt.rstrip(_SPACE).endswith(self._opening_tags)
@@ -73,6 +75,7 @@ class ReplyReader:
                 return text
             # Either no parser ran and the thinking never ended, or one ran and dropped an empty think block.
             return text if (_looks_finished(text) if truncated is None else not truncated) else ""
+        reply = self._without_ends(reply)
         _, close, text = reply.rpartition(self._usual_close)
         closed = bool(close)
         if not self.are_plain([text]):
@@ -100,6 +103,8 @@ class ReplyReader:
         return [thinking, self._without_ends(text).lstrip("\n")]
 
     def _without_ends(self, text: str) -> str:
+        if not text.rstrip(_SPACE).endswith((">", "]")):
+            return text
         return text[: len(text) - _end(self._reversed_ends, text[::-1])]
 
 

@@ -33,9 +33,9 @@ _ANOTHER_SPEAKS = re.compile(
 _TOOL_CALL = re.compile(
     r"""
     (?:<\|?tool_call> | \[TOOL_CALLS\] | <｜tool▁calls▁begin｜> | <｜DSML｜ | <\|(?:python_tag|tool_call_start)\|>)
-    .*? (?:</tool_call> | <tool_call\|> | \Z)
+    (?:[^<]++ | <(?!/tool_call>|tool_call\|>))*+ (?:</tool_call> | <tool_call\|>)?
     """,
-    re.VERBOSE | re.DOTALL,
+    re.VERBOSE,
 )
 # With special tokens skipped, all that is left of a header is its role and a line break.
 _BARE_ROLE = re.compile(r"(?:\nuser|>user|\ntool|\nenvironment|ipython)\n")

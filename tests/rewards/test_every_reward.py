@@ -67,3 +67,35 @@ def test_long_texts_get_exact_rewards(judge):
     assert judge("rouge_l", words, "7 5 9 149999") == pytest.approx(2 * 3 / 150_004)
     assert judge("token_f1", words, words + " x") == pytest.approx(300_000 / 300_001)
     assert judge("repetition", f"{words} {words}", n=1000) == pytest.approx(150_000 / 299_001 - 1)
+
+
+COMPARING = [(name, None) for name in ("exact_match", "numeric_answer", "math", "token_f1", "rouge_l")]
+
+
+@pytest.mark.parametrize(("name", "backend"), [*COMPARING, ("exact_match", "python")])
+def test_each_that_compares_reads_the_final_text_and_takes_a_list(builtin, name, backend):
+    tool = [{"role": "assistant", "content": "I cannot tell."}, {"role": "tool", "content": "42"}]
+    rows = [
+        ("<think>7</think>42<|im_end|>", "42", None, 1),
+        ("<think>42", "42", None, 0),
+        (tool, "42", None, 0),
+        ("42", ["7", " ", 42], False, 1),
+        ("42", ["7", "8"], False, 0),
+        ("", ["", "42"], False, 0),
+        ("42", "42", True, 0),
+        ("42", ["", " "], False, None),
+    ]
+    *columns, rewards = map(list, zip(*rows, strict=True))
+    batch = dict(zip(("completion", "answer", "truncated"), columns, strict=True))
+    assert builtin(name, backend).score(batch).rewards == rewards
+
+
+@pytest.mark.parametrize("name", ["numeric_answer", "math"])
+def test_only_a_mark_counts_in_a_reply_that_was_cut_off(builtin, name):
+    texts = [r"\boxed{42} and then", "<answer>42</answer> So", "#### 42\nNext", "The answer is 42."]
+    assert builtin(name).score({"completion": texts, "answer": [42] * 4, "truncated": [True] * 4}).rewards == [
+        1,
+        1,
+        1,
+        0,
+    ]

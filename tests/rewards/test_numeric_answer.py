@@ -1,3 +1,4 @@
+import re
 from fractions import Fraction
 
 import pytest
@@ -225,3 +226,87 @@ def test_gsm8k_gets_openais_labels(builtin, data):
     rewards = builtin("numeric_answer").score(batch).rewards
     assert rewards == batch["label"]
     assert sum(rewards) == 1028
+
+
+@pytest.mark.parametrize(
+    ("completion", "extracted"),
+    [
+        ("The answer is not 18.", None),
+        ("It can't be 18.", None),
+        ("So x is not equal to $18.", None),
+        (r"So $x \neq 18$.", None),
+        ("18 is not the answer.", None),
+        ("It is 3, 4 or 18.", None),
+        ("It is 17 or maybe 18.", None),
+        ("It is 17 apples or 18 apples.", None),
+        ("15, 16, 17, 18", None),
+        ("The answer is 18, 19 or 20.", None),
+        ("She has 18 and", None),
+        ("So the total is 18 +", None),
+        ("Then x = 18. Let me start again", None),
+        ("Try n = 18 first. That fails.", None),
+        ("The answer is 18. Wait, I miscounted.", None),
+        ("That is 1080 minutes, or 18 hours.", "18"),
+        ("On day 3, 18 remain.", "18"),
+        ("He got 18 questions wrong.", "18"),
+        ("She has 18 apples in all", "18"),
+        ("**Answer:** Ann pays $18 for 4 tickets.", "18"),
+        ("4 * 4.5 = 18\nAnswer: In 4 weeks Ann saves 18 dollars.", "18"),
+        ("Final Answer: The cost of 4 tickets is 18 dollars over 2 days.", "18"),
+        ("Answer: 18\n\nExplanation: she had 20 and lost 2.", "18"),
+        ("The answer is 20 - 2 = 18.", "18"),
+        ("The answer is:\n\n**18**\n\nIt took 3 steps.", "18"),
+        ("Answer: She has 20 eggs.\nShe eats 2.\nSo she has 18.", "18"),
+        ("Answer:\n1. She has 20 eggs.\n2. She eats 2, which leaves 18.", "18"),
+        ("She needs **18** more stamps to reach 50.", "18"),
+        ("She needs **$18**.\n\nCheck: 32 + 18 = 50.", "18"),
+        ("First she has **20** eggs. She eats 2, which leaves 18.", "18"),
+        ("**2. Subtract:** that leaves 18.", "18"),
+        ("So **20** - 2 = 18", "18"),
+    ],
+)
+def test_an_unmarked_answer(builtin, completion, extracted):
+    scores = builtin("numeric_answer").score({"completion": [completion], "answer": ["18"]})
+    assert (scores.columns["extracted"], scores.rewards) == ([extracted], [float(extracted is not None)])
+
+
+MARKED = [
+    r"\boxed{{{}}}",
+    r"The answer is 7. So $\fbox{{{}}}$. The answer is 7.",
+    r"\boxed{{7}} no wait \boxed{{{}}}",
+    r"\boxed{{{0}}} or $\boxed{{{0}}}$",
+    r"\boxed{{7}}, \boxed{{{}}}",
+    r"$\boxed{{{}}}$ or maybe $x = \boxed{{7}}$",
+    r"\boxed{{{}}} goes in \boxed{{\text{{ }}}}",
+    r"\boxed{{{}}} or rather \boxed{{7",
+    r"The answer is {}. \boxed{{}}",
+    r"The answer is {}. <answer> </answer>",
+    r"<answer>{}</answer> Answer: 7",
+    r"<answer>\boxed{{{}}}</answer>",
+    r"\boxed{{{}}} <answer>7",
+    "\\boxed{{7}}\n#### {}",
+    "So #### {}\nChecked 7 times",
+    "#### {}\n\\boxed{{7}}",
+    "#### 7. Add\n<answer>{}</answer>\n#### 7th step\nDone",
+    "\\boxed{{{}}}\n#### 2024 update\nok",
+    "#### 7 apples\nSo the answer is {}.",
+    "So the answer is {}.",
+    "So the answer is not {}.",
+    "Answer: {}\nWait, no.",
+    "The answer is 7 or {}.",
+]
+# To `math` a bare letter is a variable, and a division is work left undone. The rest are prose.
+ONLY_NUMERIC = re.compile(
+    r"\d ?[a-zA-Z](?![a-zA-Z])|\\text\{k\}|／|^0/|0\.25\}|=|approx|color|negative|minus|half|CO2|the total|千克"
+)
+
+
+@pytest.mark.parametrize("gold", [gold for gold in NUMBERS if gold not in ("30", "2.5")])
+def test_math_agrees_on_marked_numbers(builtin, gold):
+    forms = [form for form in NUMBERS[gold] if not ONLY_NUMERIC.search(form)]
+    completions = [place.format(form) for form in forms for place in MARKED]
+    for answer in (gold, "7"):
+        batch = {"completion": completions, "answer": [answer] * len(completions)}
+        numeric, math = (builtin(name).score(batch).rewards for name in ("numeric_answer", "math"))
+        assert 0 < sum(numeric) < len(numeric)
+        assert [(text, a) for text, a, b in zip(completions, numeric, math, strict=True) if a != b] == []

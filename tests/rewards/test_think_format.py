@@ -55,3 +55,26 @@ def test_reasoning_that_a_parser_took_out_is_one_block_whoever_opened_it(builtin
     ]
     chats = [[{"role": "assistant", "reasoning_content": reasoning, "content": text}] for reasoning, text in turns]
     assert builtin("think_format", opened=opened).score({"completion": chats}).rewards == [1, 0, 0, 0]
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "<think>a</think>{}<|im_end|>",
+        "[THINK]a[/THINK]{}</s>",
+        "<|channel>thought\na<channel|>{}<turn|>\n",
+        "<|channel|>analysis<|message|>a<|end|><|start|>assistant<|channel|>final<|message|>{}<|return|>",
+        "analysisWe add.assistantfinal{}",
+        "<think>a</think><tool_call>f</tool_call>user\n<tool_response>4</tool_response>\nassistant\n<think>a</think>{}",
+    ],
+)
+def test_it_knows_the_usual_formats(judge, form):
+    texts = ["<answer>9</answer>", "9", " ", "<think>a</think>9"]
+    assert [judge("think_format", form.format(text)) for text in texts] == [1, 0, 0, 0]
+    assert [judge("think_format", form.format(text), answer_tags=False) for text in texts] == [1, 1, 0, 0]
+    assert judge("think_format", "so " + form.format("9"), answer_tags=False) == ("tool" in form)
+
+
+def test_the_setting_names_its_tags(host):
+    handle = host.load("builtin:think_format", thinking={"open": "<r>", "close": "</r>", "opened": True})
+    assert handle.score({"completion": ["a</r><answer>9</answer>", "a</think><answer>9</answer>"]}).rewards == [1, 0]
