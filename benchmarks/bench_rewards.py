@@ -1,6 +1,5 @@
 """Each bundled reward through `host.score`, beside the library or the few lines of Python that it replaces."""
 
-import logging
 import math
 import re
 import string
@@ -10,9 +9,8 @@ from functools import partial
 from typing import Any
 
 from rewardhost import PluginHost
-from rewardhost.pipeline import Pipeline
 
-from .harness import ROOT, Result, afresh, compare, read, table, verl_scorer
+from .harness import Result, afresh, compare, table, verl_scorer
 
 Table = dict[str, list[Any]]
 
@@ -22,6 +20,7 @@ NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 ARTICLES = re.compile(r"\b(?:a|an|the)\b")
 FORMAT = re.compile(r"\s*<think>.*</think>\s*<answer>.*</answer>\s*", re.DOTALL)
 LAZY_FORMAT = re.compile(r"^<think>.*?</think>\s*<answer>.*?</answer>$", re.DOTALL)
+ANSWER_IS = re.compile(r"answer is \(?([A-J])")
 TAGS = ("<think>", "</think>", "<answer>", "</answer>")
 
 
@@ -43,6 +42,12 @@ def think_format(completion: str) -> float:
 def lazy_think_format(completion: str) -> float:
     """The form that GRPO tutorials use. It is laxer: a second answer block passes."""
     return float(LAZY_FORMAT.match(completion) is not None)
+
+
+def first_answer_is(completion: str, answer: str) -> float:
+    """As MMLU-Pro's checker begins. It pays for "(C) or (D)", and for a choice that was taken back."""
+    found = ANSWER_IS.search(completion)
+    return float(found is not None and found[1] == answer)
 
 
 def columns(name: str, *wanted: str, rows: int = ROWS, change: Callable[[str], str] = str) -> Table:
@@ -164,33 +169,20 @@ def formats(host: PluginHost) -> Iterator[Result]:
             yield versus(handle, peer, f"think_format, {work}", beside, {"completion": texts}, target=target)
 
 
-def math_answers() -> Iterator[Result]:
-    from math_verify import parse, verify
+def choices(host: PluginHost) -> Iterator[Result]:
+    from math_verify import StringExtractionConfig, parse
 
-    logging.getLogger("math_verify").setLevel(logging.ERROR)  # it logs the whole text of each row that times out
-    results = []
-    with Pipeline.from_config(ROOT / "examples" / "math.toml") as pipeline:
-        for name in ("math_instruct", "math_base", "math_groups"):
-            labels = [row["label"] for row in read(f"{name}.jsonl")]
+    letters = [StringExtractionConfig(strings=tuple("ABCDEFGHIJ"), lowercase=False)]
+    batch = {name: table("multiple_choice.jsonl", ROWS)[name] for name in ("completion", "answer", "choices")}
+    labels = table("multiple_choice.jsonl", ROWS)["label"]
 
-            def check(*sides: list[float], labels: list[bool] = labels) -> bool:
-                return all(sum(a != b for a, b in zip(side, labels, strict=True)) <= 5 for side in sides)
+    def check(*sides: list[float]) -> bool:
+        return all(sum(a == b for a, b in zip(side, labels, strict=True)) > 0.9 * ROWS for side in sides)
 
-            result = versus(
-                pipeline,
-                lambda completion, answer: verify(parse(f"${answer}$"), parse(completion)),
-                f"examples/math.toml, {name}",
-                "a math-verify loop",
-                columns(f"{name}.jsonl", "prompt", "completion", "answer", rows=len(labels)),
-                check,
-                repeats=1 if name == "math_base" else 5,  # the loop spends over a minute on its timeouts
-                target=3,
-            )
-            results.append((result, len(labels)))
-            yield result
-    rows = sum(count for _, count in results)
-    ours, peer = (sum(getattr(result, side) * count for result, count in results) / rows for side in ("ours", "peer"))
-    yield Result("examples/math.toml, all three", "a math-verify loop", ours, peer, target=50)
+    run = partial(versus, host.load("builtin:multiple_choice", workers=1), batch=batch, check=check, repeats=9)
+    work = "multiple_choice, MMLU-Pro, one worker"
+    yield run(lambda reply, gold: gold in parse(reply, letters), work, "math-verify's choice extraction", target=3)
+    yield run(first_answer_is, work, 'one regex for the first "answer is"')
 
 
 def run() -> Iterator[Result]:
@@ -198,4 +190,4 @@ def run() -> Iterator[Result]:
         yield from numeric_answer(host)
         yield from words(host)
         yield from formats(host)
-    yield from math_answers()
+        yield from choices(host)

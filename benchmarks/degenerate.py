@@ -7,8 +7,10 @@ SIZE = 2_000_000
 LOOPS = r"""
     7 7, 7. 1+ 9^ 9^{ { } ( | - ! x \ \, \frac{1}{ \sqrt{ \text{ \pm \sin \lfloor ² π √
     \boxed \boxed{ \boxed{} \boxed{1} \boxed{{}} <answer> <answer></answer> </answer> # #### ####1
-    <think> </think> <|im_end|> <pad> </tool_response> <tool_call> [/INST] assistant nswer Answer: < [A
+    nswer Answer: < [A
 """
+CHAT_TOKENS = ("<think>", "</think>", "<|im_end|>", "<pad>", "</tool_response>", "<tool_call>", "[/INST]", "assistant")
+CHAT_TOKENS += ("<|start|>user<|message|>",)
 BOXED = {
     "a tower": "9^{" * 5 + "9" + "}" * 5,
     "a tall tower": "2^" * 200 + "2",
@@ -40,7 +42,7 @@ def completions() -> Iterator[tuple[str, str]]:
     """Each with its name."""
     for name, answer in BOXED.items():
         yield name, rf"\boxed{{{answer}}}"
-    for loop in (*LOOPS.split(), " ", "\n", "1 ", "\n#### 1. A", "The answer is ", "<|start|>user<|message|>"):
+    for loop in (*LOOPS.split(), " ", "\n", "1 ", "\n#### 1. A", "The answer is ", *CHAT_TOKENS):
         for size in (1900, SIZE):
             text = loop * (size // len(loop.encode()))
             yield f"{loop!r} in a loop", text

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from rewardhost.data.rows import Row
-from rewardhost.host.errors import Fatal
+from rewardhost.host.errors import ConfigError, Fatal
 from rewardhost.host.plugin_host import PluginHost
 from rewardhost.host.reference import builtins, registered
 
@@ -31,7 +31,7 @@ def _entry(host: PluginHost, reference: str, listing: bool) -> Row:
     except Fatal as error:
         if not listing:
             raise
-        return {"plugin": reference, "error": str(error)}
+        return {"plugin": reference, "error": str(error), "needs_config": isinstance(error, ConfigError)}
     languages: list[str] = [handle.reference.language]
     if handle.reference.bundled:
         languages = [kind for kind in ("c", "python") if handle.reference.name in registered(f"{kind}_plugins")]
@@ -40,7 +40,8 @@ def _entry(host: PluginHost, reference: str, listing: bool) -> Row:
 
 def _as_text(entry: Row) -> str:
     if "error" in entry:
-        return f"{entry['plugin']}\n{_field('fails', entry['error'].splitlines()[0])}"
+        label = "needs" if entry["needs_config"] else "fails"
+        return f"{entry['plugin']}\n{_field(label, entry['error'].splitlines()[0])}"
     languages = " and ".join(map(str.capitalize, entry["languages"]))
     reads = [f"{name} ({kind})" for name, kind in entry["reads"].items()] + ["every column"] * entry["reads_all"]
     lines = [

@@ -82,7 +82,7 @@ def test_a_missing_column_says_what_there_is_and_how_to_map_it(run, data):
 def test_chat_messages_are_one_completion(run, data, plugin):
     plugin("return len(completion)")
     done = run("score", data / "chat.jsonl", "--plugin mine.py -o -")
-    said = [[m["content"] for m in row["completion"] if m["role"] == "assistant" and m["content"]] for row in done.rows]
+    said = [[m["content"] or "" for m in row["completion"] if m["role"] == "assistant"] for row in done.rows]
     assert done.rewards == [len(texts[-1]) for texts in said]
     assert len(said) == 20
 

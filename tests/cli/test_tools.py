@@ -81,7 +81,7 @@ def test_plugins_lists_columns_and_options(run):
     assert list(entries) == [f"builtin:{name}" for name in builtins()]
     assert entries["builtin:exact_match"]["languages"] == ["c", "python"]
     shown = run("plugins numeric_answer").out
-    assert "completion (str), answer (str)" in shown and "config  tolerance: " in shown
+    assert "completion (final_text), answer (texts)" in shown and "config  tolerance: " in shown
 
 
 @pytest.mark.parametrize("language", ["python", "c"])

@@ -148,3 +148,40 @@ def test_the_unicode_table_is_what_its_script_writes():
     if f"Unicode {unicodedata.unidata_version}," not in table:
         pytest.skip(f"Python {sys.version.split()[0]} has another version of Unicode")
     assert table == _make_unicode.header()
+
+
+@pytest.mark.parametrize("backend", ["c", "python"])
+def test_exact_match_with_squads_normalisation(builtin, backend):
+    pairs = {
+        ("The Eiffel  Tower!", "eiffel tower"): 1,
+        ("U.S.", "us"): 1,
+        ("an ÉCLAIR", "éclair"): 1,
+        ("tower eiffel", "eiffel tower"): 0,
+        ("eiffel tower paris", "eiffel tower"): 0,
+        ("eiffel", "eiffel tower"): 0,
+        ("a.", "A"): 1,
+        ("", "A"): 0,
+        ("the", "A"): 0,
+    }
+    completions, answers = map(list, zip(*pairs, strict=True))
+    handle = builtin("exact_match", backend, normalize="squad")
+    assert handle.score({"completion": completions, "answer": answers}).rewards == list(pairs.values())
+
+
+@given(
+    st.lists(
+        st.lists(st.sampled_from(["a", "The", " ", ".", "—", "é", "É", "x", "\n"]), max_size=4).map("".join),
+        min_size=2,
+        max_size=2,
+    )
+)
+def test_both_exact_matches_agree(builtin, texts):
+    batch = {"completion": texts[:1], "answer": texts[1:]}
+    in_c, in_python = (builtin("exact_match", backend, normalize="squad").score(batch) for backend in ("c", "python"))
+    assert in_c.rewards == in_python.rewards
+
+
+def test_token_f1_by_letters(judge):
+    assert judge("token_f1", "东京塔。", "东京") == 0
+    assert judge("token_f1", "东京塔。", "东京", words="letters") == pytest.approx(0.8)
+    assert judge("token_f1", "The タワー", ["x", "タワー"], words="letters") == 1
