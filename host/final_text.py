@@ -4,7 +4,8 @@ Every step is a scan of the text, so the time is linear whatever the model wrote
 """
 
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
+from itertools import repeat
 from typing import Annotated, Any
 
 from .schema import Column
@@ -28,8 +29,11 @@ _CLOSES = r"""
 """
 _HEADER = re.compile(r"\s*+(?:<\|start\|>)?(?:assistant)?", re.ASCII)
 
-_ANGLED_TOKEN = re.compile(r"<(?:[|｜]|/?(?!answer>)[a-zP][\w|]*+>)")
-_SQUARE_TOKEN = re.compile(r"\[/?[A-Z]{3}")
+# Most texts hold no token at all, which these tell quickly. Each starts with a literal, since that is fast to find.
+_ANGLED_TOKEN = re.compile(r">(?<=[a-zA-Z/]{2}>|.[|｜]>)(?<!answer>)", re.DOTALL)
+_SQUARE_TOKEN = re.compile(r"\](?<=[A-Z]{3}\])")
+_BARE_TOKEN = re.compile(r"assistant(?:\n|\w{5}| to=|\Z|\0)")
+_BARE_STARTS = ("analysis", " to=")
 
 # How a reply ends, as thinking that ran out of tokens hardly ever does: with a mark, or after one short sentence.
 _ENDS_WITH_MARK = re.compile(r"(?:\\(?:boxed|fbox)\{.*\}|</answer>|```|#### .+)[\s$*.\\)\]]*+\Z")
@@ -45,26 +49,29 @@ class ReplyReader:
         opens, closes = map(re.escape, tags) if tags else (_OPENS, _CLOSES)
         self._named_tags = tags or ()
         self._opening_tags = tags[:1] if tags else _OPENING_TAGS
-        self._usual_close = tags[1] if tags else "</think>"
+        self._usual_tags = tags or ("<think>", "</think>")
         self._closes = re.compile(closes, re.VERBOSE)
         self._opens = re.compile(opens, re.VERBOSE)
-        ends = [token for token in END_TOKENS if token not in kept and token not in self._named_tags]
-        runs = "|".join(f"(?:{re.escape(end[::-1])})++" for end in ends)
+        self._ends = tuple(token for token in END_TOKENS if token not in kept and token not in self._named_tags)
+        runs = "|".join(f"(?:{re.escape(end[::-1])})++" for end in self._ends)
         self._reversed_ends = re.compile(f"(?:[{_SPACE}]*+(?:{runs}))*+")
 
     def is_opened_by(self, prompt: object) -> bool:
         return isinstance(prompt, str) and prompt.rstrip(_SPACE).endswith(self._opening_tags)
 
-    def are_plain(self, texts: Iterable[str]) -> bool:
-        """Whether these surely hold no token at all. It only saves time, so it may say no when they do not."""
-        text = "\0" + "\0".join(texts)
+    def are_plain(self, texts: list[str]) -> bool:
+        """Whether each is surely its own final text. Asking that of a whole column at once saves time."""
+        if not all(map(self._is_plain, texts[:3])):
+            return False
+        return self._is_plain("\0".join(texts)) and not any(map(str.startswith, texts, repeat(_BARE_STARTS)))
+
+    def _is_plain(self, text: str) -> bool:
         return not (
-            "assistant" in text
-            or ("<" in text and _ANGLED_TOKEN.search(text))
-            or ("[" in text and _SQUARE_TOKEN.search(text))
-            or "\0analysis" in text
-            or "\0 to=" in text
-            or any(tag in text for tag in self._named_tags)
+            (">" in text and _ANGLED_TOKEN.search(text))
+            or ("]" in text and _SQUARE_TOKEN.search(text))
+            or ("assistant" in text and _BARE_TOKEN.search(text))
+            or text.startswith(_BARE_STARTS)
+            or (self._named_tags and any(tag in text for tag in self._named_tags))
         )
 
     def final_text(self, reply: str | Message, opened: bool = False, truncated: bool | None = None) -> str:
@@ -75,11 +82,10 @@ class ReplyReader:
                 return text
             # Either no parser ran and the thinking never ended, or one ran and dropped an empty think block.
             return text if (_looks_finished(text) if truncated is None else not truncated) else ""
-        reply = self._without_ends(reply)
-        _, close, text = reply.rpartition(self._usual_close)
+        thought, close, text = reply.rpartition(self._usual_tags[1])
         closed = bool(close)
-        if not self.are_plain([text]):
-            turn, first = last_turn(reply)
+        if not self._is_plain(text := self._without_ends(text)):
+            turn, first = last_turn(thought + close + text)
             *thoughts, text = self._closes.split(turn)
             closed, opened = bool(thoughts), opened and first
             text = "" if self._opens.search(text) else self._without_ends(without_tool_calls(text))
@@ -87,23 +93,40 @@ class ReplyReader:
 
     def thinking_and_text(self, reply: str | Message, opened: bool) -> list[str | None]:
         """The thinking is `None` unless the turn is exactly one think block and then its text."""
-        turn, first = last_turn(reply.text if isinstance(reply, Message) else reply)
+        thinking: str | None
         if isinstance(reply, Message) and reply.thinking is not None:
-            thinking, text = reply.thinking, turn
+            thinking, text = reply.thinking, last_turn(reply.text)[0]
         else:
-            opening = self._opens.match(turn.lstrip(_SPACE)) or self._opens.match(turn, _end(_HEADER, turn))
-            if bool(opening) == (opened and first):
-                return [None, self.final_text(reply, opened)]
-            thinking, *rest = self._closes.split(opening.string[opening.end() :] if opening else turn, maxsplit=1)
-            if not rest:
-                return [None, ""]
-            text = rest[0]
-        if any(tags.search(part) for tags in (self._opens, self._closes) for part in (f" {thinking}", f" {text}")):
+            whole = reply.text if isinstance(reply, Message) else reply
+            if parts := self._usual_block(whole, opened):
+                return parts
+            thinking, text = self._first_block(whole, opened)
+        if thinking is None or any(self._holds_tag(part) for part in (thinking, text)):
             return [None, self.final_text(reply, opened)]
         return [thinking, self._without_ends(text).lstrip("\n")]
 
+    def _usual_block(self, reply: str, opened: bool) -> list[str | None] | None:
+        """A short cut for a reply that has the usual tags where they belong, and no other token."""
+        thinking, close, text = reply.rpartition(self._usual_tags[1])
+        if not close or not (opened or thinking.startswith(self._usual_tags[0])):
+            return None
+        thinking, text = thinking if opened else thinking[len(self._usual_tags[0]) :], self._without_ends(text)
+        return [thinking, text.lstrip("\n")] if self._is_plain(thinking) and self._is_plain(text) else None
+
+    def _first_block(self, reply: str, opened: bool) -> tuple[str | None, str]:
+        """The think block that the last turn begins with, if it does, and the rest."""
+        turn, first = last_turn(reply)
+        opening = self._opens.match(turn.lstrip(_SPACE)) or self._opens.match(turn, _end(_HEADER, turn))
+        thinking, *rest = self._closes.split(opening.string[opening.end() :] if opening else turn, maxsplit=1)
+        return (thinking, rest[0]) if rest and bool(opening) != (opened and first) else (None, "")
+
+    def _holds_tag(self, part: str) -> bool:
+        inner = f"  {part}"  # it is not the start of a turn
+        return bool(self._opens.search(inner) or self._closes.search(inner))
+
     def _without_ends(self, text: str) -> str:
-        if not text.rstrip(_SPACE).endswith((">", "]")):
+        last = text.rstrip(_SPACE)
+        if not (last.endswith((">", "]")) and last.endswith(self._ends)):
             return text
         return text[: len(text) - _end(self._reversed_ends, text[::-1])]
 

@@ -68,9 +68,9 @@ class Replies:
                     "writes it"
                 )
             return [None if r is None else reader.thinking_and_text(r, o) for r, o in zip(replies, opened, strict=True)]
-        texts = [reply.text if type(reply) is Message else reply for reply in replies]
-        if not any(opened) and None not in texts and reader.are_plain(texts):
-            return texts
+        if not any(opened) and (kinds := set(map(type, replies))) <= {str, Message}:
+            texts = replies if kinds == {str} else [r.text if type(r) is Message else r for r in replies]
+            return texts if reader.are_plain(texts) else list(map(reader.final_text, texts))
         truncated = convert("truncated", self.needs["truncated"], columns.get("truncated", []))[0]
         rows = zip(replies, opened, truncated or repeat(None), strict=False)
         return [None if row[0] is None else reader.final_text(*row) for row in rows]

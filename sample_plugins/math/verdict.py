@@ -41,6 +41,8 @@ def verdict(given: str, gold: str, question: str, tolerance: float, stated: bool
         return Verdict(True, "text")
     if not tolerance and _INTEGER.fullmatch(given) and _INTEGER.fullmatch(gold):
         return Verdict(False, "value")
+    if not stated and len(given) > 200 + 3 * len(gold):
+        return NO_ANSWER
     try:
         found = _verdict(given, gold, Comparison(question, tolerance), stated)
     except (Unreadable, OverBudget):

@@ -60,7 +60,9 @@ class Choices:
             return self._at(gold)
         if not isinstance(gold, str):
             raise BadInput(f"the gold answer should be a letter, an index or a choice's text, but is {gold!r:.200}")
-        gold = gold.strip()
+        return self._named_by_text(gold.strip())
+
+    def _named_by_text(self, gold: str) -> str:
         if (letter := _GOLD_LETTER.fullmatch(gold)) and letter[1].upper() in self.letters:
             return letter[1].upper()
         by_text = self.with_text(gold)

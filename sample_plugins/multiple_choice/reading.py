@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from ..stated import LONGEST, last_mark
 from .choices import Choices
 
-_LOOKED_AT = 20_000  # characters at the end, for statements
+_LOOKED_AT = (120, 20_000)  # characters at the end. Most replies end with their choice, so a few are tried first
 _MOST_STATEMENTS = 50
 
 _LEAD = re.compile(
@@ -37,7 +37,8 @@ _DOUBTED = re.compile(r"[(?]|\W*+is(?: not|n't| wrong| incorrect)")
 _NEW_SUBJECT = re.compile(r"\. (?!Or\b|Maybe|Perhaps|Possibly)(?=[A-Z][a-z ])")
 _STATEMENT_ABOVE = re.compile(r"The answer is \(?([A-Z])\)?\.?\s+The answer is\Z")
 _NEXT_GUESS = re.compile(
-    r"(?:[\s,;/&|(.]|\b(?:or|and|maybe|perhaps|possibly|also|option)\b)++(?:[A-Z](?![\w'’ -])|[B-HJ-Z] |A (?=or|and)|[a-z]\))"
+    r"(?:[\s,;/&|(.]|\b(?:or|and|maybe|perhaps|possibly|also|option)\b)++"
+    r"(?:[A-Z](?![\w'’ -])|[B-HJ-Z] |A (?=or|and)|[a-z]\))"
 )
 _LATER_GUESS = re.compile(
     r"\b(?:[Oo]r|[Mm]aybe|[Pp]erhaps|[Pp]ossibly|(?:could|might|may)(?: also)? be|and)"
@@ -60,18 +61,21 @@ def stated_choice(reply: str, choices: Choices) -> str | None:
 
 def _statements(reply: str, since: int) -> Iterator[tuple[int, str]]:
     """What follows each "the answer is" and its like, and the C of "C is correct", from the last."""
-    since = max(since, len(reply) - _LOOKED_AT)
-    places = [(lead.end(), "") for lead in _LEAD.finditer(reply, since)]
-    for praise in _PRAISED.finditer(reply, since):
-        if letter := _PRAISED_LETTER.search(reply, max(praise.start() - 20, 0), praise.start()):
-            places.append((praise.start(), letter[1]))
-    for at, letter in sorted(places, reverse=True)[:_MOST_STATEMENTS]:
-        yield at, letter or reply[at : at + LONGEST]
+    seen = len(reply) + 1
+    for size in _LOOKED_AT:
+        start = max(since, len(reply) - size)
+        places = [(lead.end(), "") for lead in _LEAD.finditer(reply, start)]
+        for praise in _PRAISED.finditer(reply, start):
+            if praised := _PRAISED_LETTER.search(reply, max(praise.start() - 20, 0), praise.start()):
+                places.append((praise.start(), praised[1]))
+        for at, letter in sorted(places, reverse=True)[:_MOST_STATEMENTS]:
+            if at < seen:
+                yield (seen := at), letter or reply[at : at + LONGEST]
 
 
 def _unannounced(reply: str, choices: Choices) -> str | None:
     """A reply that is just a choice, or has one as its first or last line and lists no other."""
-    if len(reply) > _LOOKED_AT or len({line.strip(" \n*_-().") for line in _OPTION_LINE.findall(reply)}) > 1:
+    if len(reply) > _LOOKED_AT[-1] or len({line.strip(" \n*_-().") for line in _OPTION_LINE.findall(reply)}) > 1:
         return None
     for line in (reply.rpartition("\n")[2], reply.partition("\n")[0]):
         if _OPTION_LINE.match(line) and (found := _choice_in(line[:LONGEST], choices)):

@@ -138,3 +138,11 @@ def test_the_last_formula_of_a_question_is_paid_only_where_it_is_the_answer(buil
     rewards = builtin("math").score(batch).rewards
     paid = [(copy, gold) for copy, gold, reward in zip(copies, batch["answer"], rewards, strict=True) if reward]
     assert [(copy, gold) for copy, gold in paid if copy.removesuffix(r"^\circ") != gold.removesuffix(r"^\circ")] == []
+
+
+@pytest.mark.heavy
+def test_the_manuals_config_runs_trls_own_reward(write):
+    config = re.search(r"```toml\n(.*?)```", (ROOT / "docs" / "math.md").read_text(), re.DOTALL)[1]
+    with Pipeline.from_config(write("paper.toml", config)) as pipeline:
+        chats = [[{"role": "assistant", "content": rf"\boxed{{{given}}}"}] for given in (r"37 \times 43", "7")]
+        assert pipeline.score({"completion": chats, "answer": ["$1591$"] * 2}).rewards == [1, 0]
