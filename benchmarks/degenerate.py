@@ -9,6 +9,7 @@ LOOPS = r"""
     \boxed \boxed{ \boxed{} \boxed{1} \boxed{{}} <answer> <answer></answer> </answer> # #### ####1
     nswer Answer: < [A
 """
+LONG_LOOPS = ("#### a" + " (1" * 330 + "\nx\n", r"\boxed{" + "{}" * 490 + "}")
 CHAT_TOKENS = ("<think>", "</think>", "<|im_end|>", "<pad>", "</tool_response>", "<tool_call>", "[/INST]", "assistant")
 CHAT_TOKENS += ("<|start|>user<|message|>",)
 BOXED = {
@@ -42,9 +43,9 @@ def completions() -> Iterator[tuple[str, str]]:
     """Each with its name."""
     for name, answer in BOXED.items():
         yield name, rf"\boxed{{{answer}}}"
-    for loop in (*LOOPS.split(), " ", "\n", "1 ", "\n#### 1. A", "The answer is ", *CHAT_TOKENS):
+    for loop in (*LOOPS.split(), " ", "\n", "1 ", "\n#### 1. A", "The answer is ", *LONG_LOOPS, *CHAT_TOKENS):
         for size in (1900, SIZE):
             text = loop * (size // len(loop.encode()))
-            yield f"{loop!r} in a loop", text
-            yield f"{loop!r} in a loop, boxed", rf"\boxed{{{text}}}"
-            yield f"{loop!r} in a loop, stated", f"The answer is {text}"
+            yield f"{loop[:24]!r} in a loop", text
+            yield f"{loop[:24]!r} in a loop, boxed", rf"\boxed{{{text}}}"
+            yield f"{loop[:24]!r} in a loop, stated", f"The answer is {text}"

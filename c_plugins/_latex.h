@@ -77,7 +77,8 @@ static inline box_state eat_box(rh_text *rest, rh_text *inside) {
         eat_markup(&shown);
         return shown.size ? BOX_FULL : BOX_EMPTY;
     }
-    if (rest->size == 0) return BOX_CUT_OFF;
+    bool one_letter = is_letter(peek(*rest, 0)) && !is_alnum(peek(*rest, 1));
+    if (rest->size == 0 || one_letter || is_one_of(peek(*rest, 0), "\\([")) return BOX_CUT_OFF;
     if (!is_digit(peek(*rest, peek(*rest, 0) == '-'))) return NO_BOX;
     *inside = rh_span(rest->data, 0);
     while (inside->size < rest->size && !is_one_of(rest->data[inside->size], "$\n")) inside->size++;

@@ -5,7 +5,7 @@
 #include "_exact.h"
 #include "_prose.h"
 
-#define JOINING_WORDS "and And or Or OR either maybe perhaps possibly else also "
+#define JOINING_WORDS "and And or Or OR either maybe perhaps possibly else also alternatively "
 enum { MOST_BOXES = 64 }; /* of those side by side, since a model may write them without end */
 
 typedef enum mark { UNMARKED, MARK_EMPTY, MARK_SPOILT, MARK_NUMBER } mark;
@@ -71,7 +71,8 @@ static inline bool is_wordy(rh_text rest) {
 static inline rh_text first_sentence(rh_text line) {
     for (size_t i = 1; i + 1 < line.size; i++) {
         char c = line.data[i], next = line.data[i + 1];
-        if ((c == '.' && next == ' ') || (c == ' ' && next == '(') || (c == '<' && next != ' ' && !is_digit(next)))
+        bool remark = c == ' ' && next == '(' && !starts_with(after(line, i), TEXT(" (or "));
+        if ((c == '.' && next == ' ') || remark || (c == '<' && next != ' ' && !is_digit(next)))
             return rh_span(line.data, i);
     }
     return line;
@@ -118,7 +119,7 @@ static inline bool is_side_by_side(rh_text gap) {
         if (word.size > 1 && !is_listed(word, JOINING_WORDS)) return false;
         if (word.size) continue;
         bool subscript = is_digit(gap.data[0]) && is_one_of(gap.data[-1], "_{");
-        if (!subscript && !is_one_of(gap.data[0], ",;.&=-/")) return false;
+        if (!subscript && !is_one_of(gap.data[0], ",;.&=-/(")) return false;
         gap = after(gap, 1);
     }
     return true;

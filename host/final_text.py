@@ -9,7 +9,7 @@ from itertools import repeat
 from typing import Annotated, Any
 
 from .schema import Column
-from .turns import END_TOKENS, Message, last_message, last_turn, read_message, without_tool_calls
+from .turns import END_TOKENS, Message, last_message, last_turn, read_message, without_tools
 
 FinalText = Annotated[str, Column("final_text")]
 """As a parameter's annotation: what the model finally said, or "" if it never did."""
@@ -20,7 +20,7 @@ _OPENING_TAGS = ("<think>", "[THINK]", "<|channel>thought", "<|channel|>analysis
 _OPENS = r"""
     <think> | \[THINK\] | <\|channel>thought | <\|channel\|>(?:analysis|commentary)(?:<\|message\|>)?
     | assistant(?:analysis|commentary|\ to=functions)
-    | analysis(?<=\Aanalysis)(?=[^\W_]|[\\$"]) | =functions(?<=\A\ to=functions)
+    | analysis(?<=\Aanalysis)(?=[^\W_]|[\\$"*\#]|\(\d\)) | =functions(?<=\A\ to=functions)
 """
 _CLOSES = r"""
     </think> | \[/THINK\] | <channel\|> | assistantfinal
@@ -35,8 +35,10 @@ _SQUARE_TOKEN = re.compile(r"\](?<=[A-Z]{3}\])")
 _BARE_TOKEN = re.compile(r"assistant(?:\n|\w{5}| to=|\Z|\0)")
 _BARE_STARTS = ("analysis", " to=")
 
-# How a reply ends, as thinking that ran out of tokens hardly ever does: with a mark, or after one short sentence.
-_ENDS_WITH_MARK = re.compile(r"(?:\\(?:boxed|fbox)\{.*\}|</answer>|```|#### .+)[\s$*.\\)\]]*+\Z")
+# How a reply ends, as thinking that ran out of tokens hardly ever does: on a firm answer, or after one short sentence.
+_ANSWERS = re.compile(r"\\boxed\{|\\fbox\{|</answer>|[Aa]nswer(?: is|:)")
+_MUSES = re.compile(r"\b(?:wait|maybe|perhaps|hmm+|but|or|let me|let's)\b(?! know)", re.IGNORECASE)
+_STOPS = re.compile(r"(?:[}.!]|</answer>|```|#### .+|[Aa]nswer:.+)[\s$*\\)\]]*+\Z")
 _ONE_SENTENCE = re.compile(r"\s*+(?:\S++(?: \S++)?|(?:[^.!?\n]|[.!?](?=\S))*+[.!?])\s*+")
 _SENTENCE_SIZE = 200
 
@@ -54,6 +56,7 @@ class ReplyReader:
         self._opens = re.compile(opens, re.VERBOSE)
         self._ends = tuple(token for token in END_TOKENS if token not in kept and token not in self._named_tags)
         runs = "|".join(f"(?:{re.escape(end[::-1])})++" for end in self._ends)
+        self._leading_ends = re.compile(rf"\A(?:{'|'.join(map(re.escape, self._ends))})++")
         self._reversed_ends = re.compile(f"(?:[{_SPACE}]*+(?:{runs}))*+")
 
     def is_opened_by(self, prompt: object) -> bool:
@@ -70,6 +73,7 @@ class ReplyReader:
             (">" in text and _ANGLED_TOKEN.search(text))
             or ("]" in text and _SQUARE_TOKEN.search(text))
             or ("assistant" in text and _BARE_TOKEN.search(text))
+            or ("`" in text and "```output" in text)
             or text.startswith(_BARE_STARTS)
             or (self._named_tags and any(tag in text for tag in self._named_tags))
         )
@@ -85,17 +89,19 @@ class ReplyReader:
         thought, close, text = reply.rpartition(self._usual_tags[1])
         closed = bool(close)
         if not self._is_plain(text := self._without_ends(text)):
-            turn, first = last_turn(thought + close + text)
+            earlier, turn = last_turn(self._leading_ends.sub("", thought + close + text))
+            *before, since = self._closes.split(earlier)  # a tool may have been called from within the thinking
+            opened = (opened and not before) or bool(self._opens.search(since))
             *thoughts, text = self._closes.split(turn)
-            closed, opened = bool(thoughts), opened and first
-            text = "" if self._opens.search(text) else self._without_ends(without_tool_calls(text))
+            closed = bool(thoughts)
+            text = "" if self._opens.search(text) else self._without_ends(without_tools(text))
         return text.lstrip("\n") if closed else "" if opened else text
 
     def thinking_and_text(self, reply: str | Message, opened: bool) -> list[str | None]:
         """The thinking is `None` unless the turn is exactly one think block and then its text."""
         thinking: str | None
         if isinstance(reply, Message) and reply.thinking is not None:
-            thinking, text = reply.thinking, last_turn(reply.text)[0]
+            thinking, text = reply.thinking, last_turn(reply.text)[1]
         else:
             whole = reply.text if isinstance(reply, Message) else reply
             if parts := self._usual_block(whole, opened):
@@ -115,10 +121,10 @@ class ReplyReader:
 
     def _first_block(self, reply: str, opened: bool) -> tuple[str | None, str]:
         """The think block that the last turn begins with, if it does, and the rest."""
-        turn, first = last_turn(reply)
+        earlier, turn = last_turn(reply)
         opening = self._opens.match(turn.lstrip(_SPACE)) or self._opens.match(turn, _end(_HEADER, turn))
         thinking, *rest = self._closes.split(opening.string[opening.end() :] if opening else turn, maxsplit=1)
-        return (thinking, rest[0]) if rest and bool(opening) != (opened and first) else (None, "")
+        return (thinking, rest[0]) if rest and bool(opening) != (opened and not earlier) else (None, "")
 
     def _holds_tag(self, part: str) -> bool:
         inner = f"  {part}"  # it is not the start of a turn
@@ -141,8 +147,11 @@ def _end(pattern: re.Pattern[str], text: str) -> int:
 
 
 def _looks_finished(text: str) -> bool:
-    short = len(text) <= _SENTENCE_SIZE
-    return bool(_ENDS_WITH_MARK.search(text[-_SENTENCE_SIZE:]) or (short and _ONE_SENTENCE.fullmatch(text)))
+    if len(text) <= _SENTENCE_SIZE and _ONE_SENTENCE.fullmatch(text):
+        return True
+    end = text[-_SENTENCE_SIZE:]
+    stop = _STOPS.search(end)
+    return bool(stop and (stop[0][0] in "`#" or _ANSWERS.search(end)) and not _MUSES.search(end[-80:]))
 
 
 def final_text(completion: str | Sequence[Any]) -> str:

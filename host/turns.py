@@ -27,6 +27,9 @@ _ANOTHER_SPEAKS = re.compile(
     r"""
     <\|im_start\|> | <\|start_header_id\|> | <start_of_turn> | <\|turn> | <\|start\|>(?!assistant) | \[INST\]
     | <｜User｜> | <\|(?:user|observation|tool)\|> | <\|?tool_response> | \[TOOL_RESULTS\] | <｜tool▁output
+    | </tool_call>\n?(?:user|tool)\n
+    # What a base model writes after its end token is no part of its reply. One in quotes is only mentioned.
+    | <(?<!['"`]<) (?:\|(?:endoftext|end_of_text|im_end|eot_id)\| | ｜end▁of▁sentence｜ | end_of_turn | turn\|) >
     """,
     re.VERBOSE,
 )
@@ -37,8 +40,9 @@ _TOOL_CALL = re.compile(
     """,
     re.VERBOSE,
 )
+_CODE_OUTPUT = re.compile(r"```\s{1,9}+```output\n(?:[^`]++|`(?!``))*+(?:```)?")
 # With special tokens skipped, all that is left of a header is its role and a line break.
-_BARE_ROLE = re.compile(r"(?:\nuser|>user|\ntool|\nenvironment|ipython)\n")
+_BARE_ROLE = re.compile(r"(?:\nuser|>user|\ntool|\nenvironment|\}ipython)\n")
 _BARE_MODEL = "assistant\n"
 
 _THINKING_KEYS = ("reasoning_content", "reasoning", "thinking")
@@ -51,20 +55,21 @@ class Message(NamedTuple):
     """What a parser took out of the text, if one did."""
 
 
-def last_turn(text: str) -> tuple[str, bool]:
-    """The model's last turn in flattened text, and whether it is the first turn too."""
-    *earlier, turn = _MODEL_SPEAKS.split(text)
+def last_turn(text: str) -> tuple[str, str]:
+    """Flattened text as what came before the model's last turn, and that turn."""
+    turn = _MODEL_SPEAKS.split(text)[-1]
     before, header, rest = turn.rpartition(_BARE_MODEL)
-    if header and (_BARE_ROLE.search(before) or (earlier and not before.strip())):
-        earlier, turn = [before], rest
+    if header and (_BARE_ROLE.search(before) or (len(turn) < len(text) and not before.strip())):
+        turn = rest
+    earlier = text[: len(text) - len(turn)]
     if stop := _ANOTHER_SPEAKS.search(turn):
         turn = turn[: stop.start()]
-    return (turn.lstrip("\n"), False) if earlier else (turn, True)
+    return earlier, turn.lstrip("\n") if earlier else turn
 
 
-def without_tool_calls(turn: str) -> str:
-    """In messages too, they are no part of the content."""
-    return _TOOL_CALL.sub("", turn)
+def without_tools(turn: str) -> str:
+    """Without calls of tools, which are no part of a message's content either, and the output under code."""
+    return _CODE_OUTPUT.sub("```", _TOOL_CALL.sub("", turn))
 
 
 def last_message(messages: Sequence[Any], role: str | None) -> Any:

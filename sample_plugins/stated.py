@@ -10,6 +10,7 @@ from typing import NamedTuple
 LONGEST = 2000
 """Characters in an answer."""
 _MOST_MARKS = 2000  # passed over as empty, or as headings
+_LOOKED_AT = 50_000  # characters: those at the end for a statement, and those in marks that are passed over
 _MOST_BOXES = 64  # side by side
 
 _BOXES = ("\\boxed", "\\fbox")
@@ -18,10 +19,10 @@ _MARKS = (*_BOXES, "<answer>", "####")
 _MARKUP = r"[\s{}$*_`~] | \\[()\[\],;:! ] | \\(?:text[a-z]*+|math[a-z]*+|mbox|q?quad|displaystyle|left|right)\b"
 _BLANK = re.compile(rf"(?:{_MARKUP})*+", re.VERBOSE)
 _BRACE = re.compile(r"\\.|[{}]", re.DOTALL)
-_BOX_START = re.compile(r"\\(?:boxed|fbox)\s{0,99}+(?:(\{)|(-?\d[^$\n]{0,99}+)|(\Z))")
+_BOX_START = re.compile(r"\\(?:boxed|fbox)\s{0,99}+(?:(\{)|(-?\d[^$\n]{0,99}+)|\Z|[\\(\[]|[a-zA-Z]\b)")
 _BETWEEN_BOXES = re.compile(
-    rf"""(?: [_{{]\d | {_MARKUP} | \\\\ | \\[a-zA-Z]++ | [,;.&=/-]
-    | (?:[Aa]nd|[Oo]r|OR|either|maybe|perhaps|possibly|else|also|[a-zA-Z])(?![a-zA-Z]) )*+""",
+    rf"""(?: [_{{]\d | {_MARKUP} | \\\\ | \\[a-zA-Z]++ | [,;.&=/(-]
+    | (?:[Aa]nd|[Oo]r|OR|either|maybe|perhaps|possibly|else|also|alternatively|[a-zA-Z])(?![a-zA-Z]) )*+""",
     re.VERBOSE,
 )
 
@@ -30,17 +31,28 @@ _TITLE = re.compile(
     r"[\ufe0f\u20e3、]|(?:st|nd|rd|th)\b\s*+\S.|\**+\s*+(?:[.):—-][\s*]*+[^\s\d<]|[.):] .*[a-z]$|[A-Z][a-z]{2})"
 )
 _WORD = re.compile(r" [a-zA-Z]")
-_REMARK = re.compile(r"\. | \((?=.*[a-z]{3}|.*\)$)(?<=\d \()")
+_REMARK = re.compile(r"\. |(?<=\d) \((?!or )")
 
-_STATEMENT = re.compile(r"nswer(?:[*} ]*+(?:[:：]|is\b:?)|(?<=[Ff]inal [Aa]nswer)[*} ]*+\n)")
-_STATED = re.compile(
-    r"[\s*_}]*+(\\\[.*?\\\]|\$\$.*?\$\$|(?:[^\n.!?。]|[.!?](?![\s*]|\Z)|(?<=\W\w|.\))(?<!\d)!|!(?= ?[-+/=]))*+)",
-    re.DOTALL,
+_STATEMENT = re.compile(
+    r"""nswer (?<![Tt]his\ answer) (?<![Tt]hat\ answer) (?:\ to\ (?:the|this)\ (?:problem|question))?
+        (?: [*}\ ]*+ (?:[:：]|is\b:?) | (?:(?<=[Ff]inal\ [Aa]nswer)|(?<=\#\ Answer)|(?<=\*Answer)) [*}\ ]*+\n )
+    | NSWER [*}\ ]*+ [:：] | 答案[是为:：]++""",
+    re.VERBOSE,
 )
-_REASON = re.compile(r",? (?:because|since|which|as|so) ")
+_SUPPOSED = re.compile(
+    r"(?:(?:(?:n't|not) think|[Ss]uppose|[Aa]ssume|\b[Ii]f|whether)(?: that)? the(?: final)?"
+    r"|[Ii]ncorrect|[Ww]rong) [Aa]\Z"
+)
+_STATED = re.compile(
+    r"""[\s*_}]*+ ( \\\[.*?\\\] | \$\$.*?\$\$
+    | (?: Mr?s?\. | Dr\. | [^\n.!?。] | [.!?](?![\s*]|\Z) | (?<=\W\w|.\))(?<!\d)! | !(?=\ ?[-+/=]) )*+ )""",
+    re.VERBOSE | re.DOTALL,
+)
+_REASON = re.compile(r",? (?:because|since|which|as|so|achieved|attained|when) ")
 _DISOWNS = (
-    *("Wait", "ut wait", "o wait", "o, wait", "is wrong", "'s wrong", "incorrect", "not right", "not correct"),
-    *("t be right", "not sure", "t know", "cannot solve", "cannot tell", "hat fails", "a mistake"),
+    *("Wait", "ut wait", "o wait", "o, wait", "Actually", "No, ", "Or ", "\nor ", "I made a mistake", "not sure"),
+    *("t's wrong", "t is wrong", "s is wrong", "h is wrong", "t's incorrect", "t is incorrect", "s is incorrect"),
+    *("not right", "not correct", "t be right", "t know", "cannot solve", "cannot tell", "hat fails"),
 )
 _BREAKS_OFF = re.compile(
     r"""(?: [,:;=+(\\] | \ [-*/] | \\(?:times|cdot|div|frac)
@@ -60,8 +72,9 @@ class Stated(NamedTuple):
 def last_mark(reply: str) -> Stated | None:
     """What the last mark that is not empty holds. `None` if the reply has no mark."""
     empty = doubtful = None
+    read = 0
     for passed, (kind, at, end) in enumerate(_marks_backwards(reply)):
-        if passed == _MOST_MARKS:
+        if passed == _MOST_MARKS or read > _LOOKED_AT:
             return Stated("", at)
         if kind == "####":
             if hashes := _after_hashes(reply, at, end):
@@ -72,7 +85,8 @@ def last_mark(reply: str) -> Stated | None:
         inside = _in_tags(reply, at) if kind == "<answer>" else _box(reply, at)
         if inside is None:
             continue
-        if not inside.closed:  # but tags around an empty box are cut short by it
+        read += len(inside.text)
+        if not inside.closed:
             return Stated("", at)
         if _BLANK.fullmatch(inside.text):
             empty = empty or Stated("", at)
@@ -87,19 +101,17 @@ def last_mark(reply: str) -> Stated | None:
 
 def last_statement(reply: str) -> Stated | None:
     """What follows the last "answer is" or "Answer:". It is empty if the reply goes on to take that back."""
-    at = len(reply)
-    for _ in range(_MOST_MARKS):
-        if (at := reply.rfind("nswer", 0, at)) < 0:
-            break
-        if (lead := _STATEMENT.match(reply, at)) and (stated := _STATED.match(reply, lead.end(), at + LONGEST)):
-            later = reply[stated.end() :]
-            if any(phrase in later for phrase in _DISOWNS) or breaks_off(reply):
-                return Stated("", at)
-            return Stated(_REASON.split(stated[1], maxsplit=1)[0].strip(), at)
-    return None
+    if not (leads := list(_STATEMENT.finditer(reply, max(len(reply) - _LOOKED_AT, 0)))):
+        return None
+    at, start = leads[-1].span()
+    stated = _STATED.match(reply, start, start + LONGEST)
+    taken_back = any(phrase in reply[start:] for phrase in _DISOWNS) or _breaks_off(reply)
+    if not stated or taken_back or _SUPPOSED.search(reply, max(at - 40, 0), at):
+        return Stated("", at)
+    return Stated(_REASON.split(stated[1], maxsplit=1)[0].strip(), at)
 
 
-def breaks_off(reply: str) -> bool:
+def _breaks_off(reply: str) -> bool:
     """Whether it ends where no sentence can."""
     return bool(_BREAKS_OFF.search(reply.rstrip()[-20:]))
 
@@ -128,6 +140,8 @@ def _box(reply: str, at: int) -> _Inside | None:
         return None
     if start[2]:  # `\boxed 5`
         return _Inside(start[2], start.end())
+    if not start[1]:
+        return _BROKEN
     depth = 1
     for brace in _BRACE.finditer(reply, start.end(), start.end() + LONGEST):
         depth += (brace[0] == "{") - (brace[0] == "}")

@@ -7,6 +7,7 @@ from rewardhost import ConfigError, FinalText, reward
 
 from ..answers import right_answers
 from ..stated import LONGEST, last_mark, last_statement
+from .phrases import gist
 from .verdict import NO_ANSWER, verdict
 
 OPTIONS = {"tolerance": "The largest relative difference that counts as equal, such as 0.02 for physics. 0 by default."}
@@ -41,12 +42,11 @@ def check_math(
 def _stated_answer(reply: str, truncated: bool) -> str | None:
     """`None` if there is no mark and no statement, so that the reply may be just the answer."""
     if mark := last_mark(reply):
-        within = last_statement(mark.text) if "nswer" in mark.text else None
-        return (within or mark).text
+        return gist((last_statement(mark.text) or mark).text) if " " in mark.text else mark.text
     if truncated:
         return ""
     statement = last_statement(reply)
-    return statement.text if statement else None
+    return gist(statement.text) if statement else None
 
 
 def _gold_answer(gold: str) -> str:

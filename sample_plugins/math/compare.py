@@ -2,28 +2,26 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from typing import TypeVar
 
-from . import question as questions
+from .equations import MIRRORED, as_named, is_rearranged, names_in, same_name
+from .question import Question
 from .regions import Interval, region_of
-from .tree import Node, integer, multiplied_out, negative, quotient, shape
+from .tree import Node, multiplied_out, quotient, shape
 from .units import clash
-from .values import Calculator, OverBudget
-from .work import does_the_work, is_plain_value, undone
+from .values import Calculator
+from .work import does_the_work, is_plain_value
 
 _Item = TypeVar("_Item", Node, Interval)
 
-_MIRRORED = {"<": ">", ">": "<", "≤": "≥", "≥": "≤", "=": "=", "≠": "≠"}
 _COLLECTIONS = ("list", "set")
-_APPROXIMATELY = 0.05
 
 
 class Comparison:
     """One row's. It raises `OverBudget` rather than work without end."""
 
     def __init__(self, question: str, tolerance: float) -> None:
-        self._question = question
+        self._question = Question(question)
         self._calculator = Calculator(tolerance)
         self.left_undone = False
         """Something had the right value, and was refused for its form."""
@@ -50,22 +48,9 @@ class Comparison:
             return True
         if not self._calculator.equal(given, gold):
             return False
-        done = does_the_work(given, gold, self._twins(gold)) and not self._is_quoted_power(given)
+        done = does_the_work(given, gold, self._question)
         self.left_undone |= not done
         return done
-
-    def _twins(self, gold: Node) -> list[Node]:
-        twins = []
-        for formula in questions.formulas(self._question):
-            for expression in questions.expressions(formula):
-                with suppress(OverBudget):
-                    if shape(expression) != shape(gold) and Calculator().equal(expression, gold):
-                        twins.append(expression)
-        return twins
-
-    def _is_quoted_power(self, given: Node) -> bool:
-        powers = [part for part in given.walk() if part.kind == "power"] if is_plain_value(given) else []
-        return any(power in formula.walk() for power in powers for formula in questions.formulas(self._question))
 
     def _same_quantity(self, given: Node, gold: Node) -> bool:
         """A unit may be left out, but not changed."""
@@ -84,91 +69,32 @@ class Comparison:
         whole, gold_whole = (multiplied_out(side) if side.kind == "scaled" else side for side in (given, gold))
         if not (is_plain_value(bare[0]) and self._calculator.equal(whole, gold_whole)):
             return False
-        self.left_undone |= (converts := bool(self._twins(gold_whole)))
+        self.left_undone |= (converts := bool(self._question.twins(gold_whole)))
         return not converts
-
-    def _is_in_question(self, node: Node) -> bool:
-        return shape(node) in map(shape, questions.formulas(self._question))
 
     # ---- Equations and inequalities.
 
     def _same_statement(self, given: Node, gold: Node) -> bool:
-        (name, values), (gold_name, gold_values) = self._named(given), self._named(gold, strictly=True)
-        if values and gold_values and (name is None or gold_name is None or shape(name) == shape(gold_name)):
-            return any(self.same(value, gold_value) for value in values for gold_value in gold_values)
-        if not (given.kind == gold.kind and len(given.parts) == len(gold.parts)):
+        calculator = self._calculator
+        ours, theirs = as_named(given, self._question, calculator), as_named(gold, None, calculator)
+        if ours and theirs and same_name(ours.name, theirs.name):
+            return any(self.same(value, gold_value) for value in ours.values for gold_value in theirs.values)
+        if given.kind != gold.kind:
             return False
-        mirrored = "".join(_MIRRORED.get(sign, "?") for sign in reversed(given.name))
-        for signs, sides in ((given.name, given.parts), (mirrored, given.parts[::-1])):
+        for signs, sides in ((given.name, given.parts), (given.name[::-1].translate(MIRRORED), given.parts[::-1])):
             if signs == gold.name and self._same_in_order(sides, gold.parts):
                 return True
-        return self._is_rearranged(given, gold) and not any(
-            self._is_rearranged(formula, gold) and shape(formula) != shape(gold)
-            for formula in questions.formulas(self._question)
-        )
-
-    def _named(self, node: Node, strictly: bool = False) -> tuple[Node | None, list[Node]]:
-        """`x = 1/2 = 0.5` as a name and its values. There are none if that is not what it says."""
-        if node.kind != "relation":
-            return None, [node]
-        if node.name == "∈" and node.parts[1].kind == "set" and _is_name(node.parts[0]):
-            return node.parts[0], [node.parts[1]]
-        if node.name.strip("=≈"):
-            return None, []
-        first, *values = node.parts
-        if first.is_constant and len(values) == 1 and _is_name(values[0]):
-            first, values = values[0], [first]
-        name: Node | None = first
-        if first.is_constant:
-            name, values = None, [first, *values]
-        elif not (_is_name(first) or self._is_asked_for(first, node, values[-1], strictly)):
-            return None, []
-        if len(values) > 1:
-            bare = [value.parts[0] if value.kind == "quantity" else value for value in values]
-            chain = Calculator(_APPROXIMATELY) if "≈" in node.name else self._calculator
-            constants = [value for value in bare if value.is_constant]
-            if not all(value.is_expression for value in bare) or not bare[-1].is_constant:
-                return (name, values[-1:]) if all(map(_is_name, values[:-1])) else (None, [])
-            if not all(chain.equal(value, constants[-1]) for value in constants):
-                return None, []
-        return name, values
-
-    def _is_asked_for(self, left: Node, relation: Node, value: Node, strictly: bool) -> bool:
-        """Whether a left side such as `a + b` or `sin x` only says what the value is of."""
-        if not value.is_constant or not left.is_expression:
-            return False
-        if strictly:
-            return left.kind == "product" and all(map(_is_name, left.parts)) and value != integer(0)
-        bare = all(part.kind != "number" for part in left.walk())
-        return (bare or self._is_in_question(left)) and not self._is_in_question(relation)
-
-    def _is_rearranged(self, given: Node, gold: Node) -> bool:
-        """Whether it says the same with its terms moved or all multiplied. Not if the gold answer has solved it."""
-        if (
-            given.kind != "relation"
-            or len(given.parts) != 2
-            or not all(p.is_expression for p in given.parts + gold.parts)
-        ):
-            return False
-        if len(gold.parts) != 2 or gold.name not in (given.name, _MIRRORED.get(given.name)):
-            return False
-        if any(_is_name(side) for side in gold.parts) and any(side.is_constant for side in gold.parts):
-            return False
-        if sum(map(undone, given.parts)) > sum(map(undone, gold.parts)):
-            return False
-        left, right = given.parts if given.name == gold.name else given.parts[::-1]
-        difference, gold_difference = (Node("sum", (a, negative(b))) for a, b in ((left, right), gold.parts))
-        return self._calculator.proportional(difference, gold_difference, positive=gold.name not in "=≠")
+        # Where the question has the same equation in another form, the task is to bring it into the gold's.
+        asked = (formula for formula in self._question.formulas if shape(formula) != shape(gold))
+        return is_rearranged(given, gold, calculator) and not any(is_rearranged(f, gold, calculator) for f in asked)
 
     def _same_region(self, given: Node, gold: Node) -> bool:
-        if given.kind == gold.kind in ("tuple", "set") or (
-            "list" == given.kind == gold.kind and not _has_relation(given, gold)
-        ):
+        if given.kind == gold.kind in ("tuple", "set", "list") and not _has_relation(given, gold):
             return False
         ours, theirs = (region_of(side, self._calculator.less) for side in (given, gold))
         if not (ours and theirs) or (ours.variable and theirs.variable and ours.variable != theirs.variable):
             return False
-        asked = (formula for formula in questions.formulas(self._question) if formula.kind == given.kind != gold.kind)
+        asked = (formula for formula in self._question.formulas if formula.kind == given.kind != gold.kind)
         if any(region_of(formula, self._calculator.less) == ours for formula in asked):
             return False
 
@@ -189,13 +115,21 @@ class Comparison:
         if "tuple" in kinds:
             return self._same_as_tuple(given, gold)
         if given.kind in _COLLECTIONS and gold.kind in _COLLECTIONS:
-            if len(_names(gold)) > 1 and not _names(given):  # x = 1, y = 2
-                return given.kind == "list" and self._same_in_order(given.parts, gold.parts)
-            return _paired(given.parts, gold.parts, self.same)
+            return self._same_collection(given, gold)
         if "set" in kinds and len(members := (given if given.kind == "set" else gold).parts) == 1:
             return self.same(members[0], gold) if given.kind == "set" else self.same(given, members[0])
         # The same answer said twice, as in boxes side by side.
-        return given.kind == "list" and not _names(given) and all(self.same(item, gold) for item in given.parts)
+        return given.kind == "list" and not names_in(given) and all(self.same(item, gold) for item in given.parts)
+
+    def _same_collection(self, given: Node, gold: Node) -> bool:
+        if len(names_in(gold)) > 1:  # x = 1, y = 2
+            if given.name == "or" != gold.name or given.kind == "set":
+                return False
+            if not names_in(given):
+                return self._same_in_order(given.parts, gold.parts)
+        if not _paired(given.parts, gold.parts, self.same):
+            return False
+        return gold.kind == "set" or not self._question.asks_for_order or self._same_in_order(given.parts, gold.parts)
 
     def _same_as_tuple(self, given: Node, gold: Node) -> bool:
         """Just one of them is a tuple."""
@@ -207,7 +141,7 @@ class Comparison:
         if other.kind != "list" or other.name == "or" or (len(pair.parts) == 2 and pair.name not in ("()", "<>")):
             return False
         items = other.parts
-        if len(names := _names(other)) == len(items):
+        if len(names := names_in(other)) == len(items):
             if {*names} <= {*"xyz"} or {*names} <= {*"abcd"}:
                 items = tuple(sorted(items, key=lambda item: item.parts[0].name))
         elif names or (other is given and len(items) == 2):  # (1, 4) may be an interval, of which those are the ends
@@ -228,17 +162,6 @@ def _paired(given: Sequence[_Item], gold: Sequence[_Item], same: Callable[[_Item
             return False
         waiting.remove(found)
     return True
-
-
-def _is_name(node: Node) -> bool:
-    """x, f(x), (x, y), or a ratio of such."""
-    if node.kind == "product":
-        return [part.kind for part in node.parts] == ["symbol", "divisor"] and _is_name(node.parts[1].parts[0])
-    return node.kind in ("symbol", "words") or (node.kind == "tuple" and all(map(_is_name, node.parts)))
-
-
-def _names(node: Node) -> set[str]:
-    return {item.parts[0].name for item in node.parts if item.kind == "relation" and item.name == "="}
 
 
 def _has_relation(*nodes: Node) -> bool:

@@ -16,7 +16,21 @@ _END = Token("end", "")
 _NUMBER = re.compile(r"(\d*)(\.?)(\d*)(?:\\\D+(\d+)\}?)?(?:[eE]([+-]?\d+))?")
 _ACCENTS = {"bar", "hat", "tilde", "vec", "dot", "ddot", "angle", "triangle"}
 _FENCES = {"|": ("|", "abs"), "lfloor": ("rfloor", "floor"), "lceil": ("rceil", "ceil")}
-_STARTS_FACTOR = {"(", "[", "{", "frac", "sqrt", "binom", "pi", "infty", *_ACCENTS, *_FENCES, *FUNCTIONS}
+_STARTS_FACTOR = {
+    "(",
+    "[",
+    "{",
+    "frac",
+    "sqrt",
+    "binom",
+    "pi",
+    "infty",
+    "begin{pmatrix}",
+    "begin{bmatrix}",
+    *_ACCENTS,
+    *_FENCES,
+    *FUNCTIONS,
+}
 
 
 class ExpressionParser:
@@ -106,6 +120,8 @@ class ExpressionParser:
         """With no sign before it. Two numbers in a row are no product."""
         if self.next.kind == "number":
             return self.tokens[self.at - 1].kind != "number"
+        if self.sign == "(" and self.tokens[self.at + 1].kind == "word":  # a unit
+            return False
         return self.next.kind == "letter" or (
             self.sign in _STARTS_FACTOR and not (self.sign == "|" and self._within_bars)
         )
@@ -227,7 +243,13 @@ class ExpressionParser:
                 name += "'"
             elif ahead == ["^", "{", "'", "}"]:
                 name, self.at = name + "'", self.at + 4
-            elif ahead[0] == "(" and name not in "ei" and (name == "f" or ahead[2] in (")", ",")):
+            elif name in "fgh" and [token.text for token in self.tokens[self.at : self.at + 6]] == [*"^{-1}("]:
+                name, self.at = f"inverse {name}", self.at + 5
+            elif (
+                ahead[0] == "("
+                and name not in "ei"
+                and (name == "f" or ahead[2] in (")", ",", "=", "<", ">", "≤", "≥"))
+            ):
                 name += f"({self._raw_argument('(', ')')})"
             else:
                 break

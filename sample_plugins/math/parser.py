@@ -4,8 +4,8 @@ from itertools import product as combinations
 
 from .expressions import ExpressionParser
 from .tokens import Token
-from .tree import REALS, Node, Unreadable, negative
-from .units import SCALES, changes_value
+from .tree import REALS, Node, Unreadable, integer, negative
+from .units import SCALES, change_what_follows, change_what_precedes
 
 MOST_ITEMS = 200
 _MOST_SIGNS = 3  # of plus-or-minus, in one item
@@ -14,6 +14,7 @@ _RELATIONS = ("=", "≈", "≠", "<", ">", "≤", "≥", "∈")
 _SEPARATORS = (",", ";", "and", "or")
 _CLOSERS = (")", "]", "}", "rbrace", "rangle")
 _MATRICES = {f"begin{{{name}}}": f"end{{{name}}}" for name in ("pmatrix", "bmatrix", "matrix", "array", "smallmatrix")}
+_SYSTEMS = {f"begin{{{name}}}": f"end{{{name}}}" for name in ("cases", "aligned", "align", "align*", "gathered")}
 _PHRASES = {
     **dict.fromkeys(("all real numbers", "all reals", "any real number"), REALS),
     **dict.fromkeys(("no solution", "no solutions", "empty set", "the empty set"), Node("set")),
@@ -39,6 +40,7 @@ class _Parser(ExpressionParser):
             items += _each_sign(self._relation())
             if len(items) > MOST_ITEMS:
                 raise Unreadable
+        items = _without_root_numbers(items)
         return items[0] if len(items) == 1 else Node("list", tuple(items), "or" if "or" in joiners else "")
 
     def _relation(self) -> Node:
@@ -65,12 +67,12 @@ class _Parser(ExpressionParser):
         if lead and (self.next.kind == "end" or self.sign in (*_RELATIONS, *_SEPARATORS, *_CLOSERS)):
             return _words(lead)
         minus = lead[-1:] == ["negative"] or lead == ["minus"]
-        if changes_value(lead[: len(lead) - minus], after=False):
+        if change_what_follows(lead := lead[: len(lead) - minus]):
             raise Unreadable
         if self.sign == "-" and self.tokens[self.at + 1] == ("sign", "$"):
             minus, self.at = not minus, self.at + 1
-        unit = ["$"] if self.skip("$") else []
-        value = self.sum()
+        unit = [*lead, "$"] if self.skip("$") else lead
+        value = _distributed(self.sum())
         if self.sign == ":":
             parts = [value]
             while self.skip(":"):
@@ -81,11 +83,14 @@ class _Parser(ExpressionParser):
     def _lead(self) -> list[str]:
         """A lone letter in text, as in `\\text{B}`, is left to be a symbol."""
         words: list[str] = []
-        while self.next.kind == "word" and (words or len(self.next.text) > 1 or not self.next.text.isascii()):
+        while self.next.kind == "word" and (words or not self._is_lone_letter()):
             words.append(self.take().text)
             if not self.skip(":") and self.tokens[self.at + 1].kind == "word":
                 self.skip("-", "'")
         return words
+
+    def _is_lone_letter(self) -> bool:
+        return len(self.next.text) == 1 and self.next.text.isascii() and self.tokens[self.at + 1].kind != "word"
 
     def _with_unit(self, value: Node, unit: list[str]) -> Node:
         if value.unsigned.is_integer and self.skip("_"):
@@ -95,22 +100,25 @@ class _Parser(ExpressionParser):
         if self.next.text in SCALES:
             value = Node("scaled", (value,), value=SCALES[self.take().text])
         words = self._unit_words()
-        if changes_value(words, after=True):
+        if change_what_precedes(words):
             raise Unreadable
         return Node("quantity", (value,), " ".join(unit + words)) if unit or words else value
 
     def _unit_words(self) -> list[str]:
         words: list[str] = []
+        brackets = 0
         while True:
             (kind, text), following = self.next, self.tokens[self.at + 1]
             if kind == "word" or (words and (kind == "letter" or text == "sec")) or self.sign in ("$", "°", "sec"):
                 words.append(self.take().text)
             elif (
                 self.sign in ("/", "*", "-")
-                and following.kind in ("word", "letter")
+                and (following.kind in ("word", "letter") or (words and following.text == "("))
                 and (words or following.kind == "word")
             ):
                 words += ["/"] * (self.take().text == "/")
+            elif (self.sign == "(" and following.kind == "word") or (self.sign == ")" and brackets):
+                brackets += 1 if self.take().text == "(" else -1
             elif words and self.skip("^"):
                 exponent = self._exponent()
                 if not exponent.unsigned.is_integer or exponent.unsigned.value > 9:
@@ -125,6 +133,8 @@ class _Parser(ExpressionParser):
             return self._matrix(_MATRICES[opening])
         if opening == "lbrace":
             return self._set()
+        if opening in _SYSTEMS:
+            return self._system(_SYSTEMS[opening])
         if opening.startswith("begin"):
             raise Unreadable
         items = [self._relation()]
@@ -152,6 +162,17 @@ class _Parser(ExpressionParser):
         self.expect("rbrace")
         return Node("set", members.parts if members.kind == "list" else (members,))
 
+    def _system(self, end: str) -> Node:
+        """Equations, one on each line."""
+        self.tokens[self.at :] = [token for token in self.tokens[self.at :] if token.text != "&"]
+        lines = []
+        while not self.skip(end):
+            lines.append(self._relation())
+            self.skip(",", ";", ".")
+            if self.sign != end:
+                self.expect("newline")
+        return lines[0] if len(lines) == 1 else Node("list", tuple(lines))
+
     def _matrix(self, end: str) -> Node:
         rows = []
         while not self.skip(end):
@@ -162,6 +183,30 @@ class _Parser(ExpressionParser):
             if self.sign != end:
                 self.expect("newline")
         return Node("matrix", tuple(rows))
+
+
+def _without_root_numbers(items: list[Node]) -> list[Node]:
+    """In x_1 = 2, x_2 = -3, the numbers only count the solutions."""
+    names = [item.parts[0].name if item.name == "=" else "" for item in items]
+    if len(items) < 2 or names[0][:1] not in "xyzt" or names != [f"{names[0][:1]}_{n + 1}" for n in range(len(items))]:
+        return items
+    return [item._replace(parts=(Node("symbol", name=names[0][0]), *item.parts[1:])) for item in items]
+
+
+def _distributed(value: Node) -> Node:
+    """A matrix of whole numbers whose common denominator stands in front, as one of fractions."""
+    kinds = [part.kind for part in value.parts] if value.kind == "product" else []
+    if kinds != ["number", "divisor", "matrix"] or value.parts[0] != integer(1):
+        return value
+    bottom, rows = value.parts[1].parts[0], value.parts[2].parts
+    if not (bottom.is_integer and bottom.value and all(cell.unsigned.is_integer for row in rows for cell in row.parts)):
+        return value
+
+    def divided(cell: Node) -> Node:
+        size = cell.unsigned._replace(value=cell.unsigned.value / bottom.value, name="mixed")
+        return negative(size) if cell.kind == "negative" else size
+
+    return Node("matrix", tuple(row._replace(parts=tuple(map(divided, row.parts))) for row in rows))
 
 
 def _names_each_part(names: Node, values: Node) -> bool:

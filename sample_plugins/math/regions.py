@@ -4,12 +4,12 @@ from collections.abc import Callable
 from itertools import pairwise
 from typing import NamedTuple
 
+from .equations import MIRRORED
 from .tree import INFINITY, REALS, Node, negative
 
 Less = Callable[[Node, Node], bool]
 
 _BOTTOM = negative(INFINITY)
-_MIRRORED = str.maketrans("<>≤≥", "><≥≤")
 
 
 class Interval(NamedTuple):
@@ -46,7 +46,7 @@ def _interval(low: Node, high: Node, brackets: str) -> Interval:
 def _of_relation(node: Node, less: Less) -> Region | None:
     sides, signs = node.parts, node.name
     if signs[0] in ">≥" if len(signs) == 2 else sides[0].kind != "symbol":
-        sides, signs = sides[::-1], signs[::-1].translate(_MIRRORED)
+        sides, signs = sides[::-1], signs[::-1].translate(MIRRORED)
     variable, bound = sides[-2:]
     if variable.kind != "symbol":
         return None

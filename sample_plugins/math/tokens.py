@@ -1,12 +1,12 @@
 """Cuts LaTeX, Unicode and plain text into one kind of tokens."""
 
 import re
-import unicodedata
 from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
 from ..stated import LONGEST
+from .spelling import GREEK, respell
 from .tree import Unreadable
 from .units import SHORT_WORDS, word_set
 
@@ -24,10 +24,6 @@ FUNCTIONS = {
     "log",
     "lg",
 }
-GREEK = word_set(
-    "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi rho sigma tau upsilon phi chi psi omega "
-    "Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega hbar ell"
-)
 
 
 class Token(NamedTuple):
@@ -35,63 +31,6 @@ class Token(NamedTuple):
     """number, letter, word, or sign for all else, where a command has lost its backslash."""
     text: str
 
-
-_COMMANDS = word_set(
-    "√sqrt πpi ∞infty ±pm ∓mp ≤le ⩽le ≥ge ⩾ge ≠ne ≈approx ∈in ∪cup ∖setminus ∅emptyset ⌊lfloor ⌋rfloor ⌈lceil ⌉rceil "
-    "⟨langle ⟩rangle ∠angle ℏhbar"
-)
-_UNICODE = {
-    **dict.fromkeys("−–—‐‑", "-"),
-    **dict.fromkeys("×·⋅∙∗", "*"),
-    "÷": "/",
-    "⁄": "/",
-    "∕": "/",
-    "′": "'",
-    "’": "'",
-    "、": ",",
-    "。": ".",
-    "º": "°",
-    "˚": "°",
-    "℃": "°C",
-    "℉": "°F",
-    "∛": r"\sqrt[3]",
-    "∜": r"\sqrt[4]",
-    "ℝ": r"\mathbb{R}",
-    "€": r"\$",
-    "£": r"\$",
-    "¥": r"\$",
-    "₹": r"\$",
-    **{pair[0]: f"\\{pair[1:]} " for pair in _COMMANDS},
-    **{
-        unicodedata.lookup(f"GREEK {'CAPITAL' if name.istitle() else 'SMALL'} LETTER {name.replace('mbd', 'md')}"): (
-            f"\\{name} "
-        )
-        for name in GREEK - {"hbar", "ell"}
-    },
-    **{
-        sign: r"\frac{{{}}}{{{}}}".format(*unicodedata.normalize("NFKC", sign).split("⁄"))
-        for sign in "¼½¾⅐⅑⅒⅓⅔⅕⅖⅗⅘⅙⅚⅛⅜⅝⅞"
-    },
-}
-_TO_LATEX = str.maketrans(_UNICODE)
-_SCRIPTS = re.compile("([⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻ⁿ]+)|[₀-₉]+")
-
-_REWRITES = [
-    (re.compile(pattern), replacement)
-    for pattern, replacement in (
-        (r"(?<=\d)(?:\{,\}|,\\! ?)(?=\d{3})", ""),
-        (r"\^\s*(?:\\circ\b|\{\s*(?:\\circ|°)\s*\}|°)|\\(?:text)?degree\b", "°"),
-        (r"(?<=\d)(?:\^\{?(?:\\[a-z]+\{)?(?:st|nd|rd|th)\}{0,2}|(?:st|nd|rd|th)\b)", " "),
-        (r"(?<=[\w)}])(?: \*\* |\*\*)(?=[\d(]|-\d)", "^"),
-        (r"\*\*|\\(?:text)?color\{[^{}]*\}|\b(?:np|math)\.(?=[a-z])", ""),
-        (r"(?<=\d) ?x ?(?=10\^)", "*"),
-        (r"\\mu\s*(\\(?:text|mathrm)\{)\s*", r"\1u"),
-        (r"(?i)(?:\b|(?<=\d))([ap])\.m\b\.?|(?<=:\d\d) ?([ap])m\b", r"\\text{\1\2m}"),
-    )
-]
-_NEEDS_REWRITE = re.compile(
-    r"[,°*]|\\(?:circ|mu|(?:text)?(?:degree|color))|\d\^?\{?(?:\\|[snrt][tdh]| ?x)|\.[a-zM]|:\d"
-)
 
 _TOKEN = re.compile(
     r"""
@@ -106,14 +45,11 @@ _TOKEN = re.compile(
     """,
     re.VERBOSE | re.DOTALL,
 )
-_GAP = r"(?:[ ~]|\\[,;:! ])++"
-# The digit after ^, _ or \frac is an argument, and 7 100/101 is a mixed number.
-_SPACED_THOUSANDS = re.compile(rf"(?<![\d.^_])(?<!frac)[1-9]\d{{0,2}}(?:(?! \d{{3}}/\d){_GAP}\d{{3}}(?!\d))++")
-_THOUSANDS = re.compile(r"(?<![\d.])(?<!\d,)(?:[1-9]\d{0,2}(?:,\d{3})++|[1-9]\d?(?:,\d\d)+,\d{3})(?!,?\d)")
+
 
 _IGNORED = word_set(
     "left right big Big bigg Bigg bigl bigr Bigl Bigr middle displaystyle textstyle quad qquad thinspace rm bf large "
-    "Large limits"
+    "Large limits checkmark"
 )
 _SAME_SIGN = {
     **dict.fromkeys(("dfrac", "tfrac", "cfrac"), "frac"),
@@ -159,28 +95,13 @@ def tokenize(text: str, thousands: bool = True) -> list[Token]:
     """Without `thousands`, a bare comma always parts two numbers."""
     if len(text) > LONGEST:
         raise Unreadable
-    if not text.isascii():
-        text = _SCRIPTS.sub(lambda run: f"{'^' if run[1] else '_'}{{{run[0]}}}", text)
-        text = unicodedata.normalize("NFKC", text.translate(_TO_LATEX)).translate(_TO_LATEX)
-    if _NEEDS_REWRITE.search(text):
-        for pattern, replacement in _REWRITES:
-            text = pattern.sub(replacement, text)
-    text = _SPACED_THOUSANDS.sub(lambda number: re.sub(_GAP, "", number[0]), text)
-    if thousands and "," in text:
-        text = _THOUSANDS.sub(_without_commas, text)
+    text = respell(text, thousands)
     tokens = list(islice(_scan(text), MOST_TOKENS + 1))
     if len(tokens) > MOST_TOKENS:
         raise Unreadable
     while tokens and tokens[-1] == ("sign", "."):
         tokens.pop()
     return tokens
-
-
-def _without_commas(number: re.Match[str]) -> str:
-    """In brackets, 3,331 is a pair; but not 3,000."""
-    before = number.string[: number.start()]
-    in_brackets = sum(map(before.count, ("(", "[", r"\{"))) > sum(map(before.count, (")", "]", r"\}")))
-    return number[0] if in_brackets and ",0" not in number[0] else number[0].replace(",", "")
 
 
 def _scan(text: str) -> Iterator[Token]:
@@ -210,7 +131,9 @@ def _letters(run: str, in_text: bool, before: str) -> Iterator[Token]:
         yield Token("sign", _SAME_SIGN.get(run, run))
     elif run in _JOINERS and (run != "U" or before.strip() in (")", "]")):
         yield Token("sign", _JOINERS[run])
-    elif (in_text and run not in "ie") or _is_word(run, after_number=bool(re.fullmatch(r"\d ", before))):
+    elif (in_text and run not in ("i", "e", "x", "y", "z")) or _is_word(
+        run, after_number=bool(re.fullmatch(r"\d ", before))
+    ):
         yield Token("word", run)
     else:
         yield from (Token("letter", letter) for letter in run)

@@ -14,14 +14,14 @@ SCALES = {"%": Fraction(1, 100), "percent": Fraction(1, 100), "dozen": Fraction(
 """Data sets write 25% as 25 or as 0.25, so such a value is read both ways."""
 
 DENIALS = word_set(
-    "not no never nor neither cannot isn wrong incorrect except unless if maybe perhaps possibly either than over "
-    "under above below"
+    "not no never nor neither cannot isn wrong incorrect impossible except unless if maybe perhaps possibly either "
+    "than over under above below least most"
 )
-OPERATIONS = word_set("plus minus times twice half halves third thirds quarter fourths root factorial divided")
-NUMERALS = word_set(
-    "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen seventeen "
-    "eighteen nineteen twenty thirty forty fifty sixty seventy eighty ninety"
+_OPERATIONS = word_set(
+    "plus minus times twice half halves third thirds quarter fourths tenths hundredths thousandths hundreds thousands "
+    "millions billions root factorial divided reciprocal"
 )
+_KINDS_OF_NUMBER = word_set("all any every even odd prime multiple multiples power powers")
 
 _SPELLINGS = {
     "m": "meter metre",
@@ -62,10 +62,13 @@ _SPELLINGS = {
     "W": "watt",
     "V": "volt",
     "Hz": "hertz",
+    "ohm": "",
+    "Å": "angstrom",
     "am": "Am AM",
     "pm": "Pm PM",
 }
 _KNOWN = {word: unit for unit, words in _SPELLINGS.items() for word in (unit, *words.split())}
+_SAY_NOTHING = word_set("unit the a an is are so of about approximately")
 _COMPOUNDS = {"mph": "mi / h", "kph": "km / h"}
 _POWERS = {"square": 2, "sq": 2, "cubic": 3, "squared": 2, "cubed": 3}
 
@@ -76,22 +79,29 @@ SHORT_WORDS = word_set(
 """Runs of two or three letters that are words even outside `\\text`, and no product."""
 
 
-def changes_value(words: list[str], after: bool) -> bool:
-    """Whether words before or after a value deny it, bound it, work on it or give another."""
-    lowered = {word.lower() for word in words}
-    if after and words:
-        lowered -= {"times"} if words[0] == "times" else set()
-        if words[0] in ("squared", "cubed"):
-            return True
-    return bool(lowered & (DENIALS | OPERATIONS | MULTIPLIERS.keys()) or (after and lowered & NUMERALS))
+def change_what_follows(words: list[str]) -> bool:
+    """Whether words before a value deny it, bound it, work on it, or make it a kind of number."""
+    lowered = [word.lower() for word in words]
+    operand = lowered[-1:] == ["of"] and lowered[-2:-1] not in (["total"], ["value"], ["maximum"], ["minimum"])
+    return operand or not {*lowered}.isdisjoint(DENIALS | _OPERATIONS | MULTIPLIERS.keys() | _KINDS_OF_NUMBER)
+
+
+def change_what_precedes(words: list[str]) -> bool:
+    """The same for words after it, which may also make a sentence of it. "5 times" only counts."""
+    lowered = [word.lower() for word in words]
+    if lowered[:1] in (["squared"], ["cubed"], ["is"]):
+        return True
+    if not {*lowered}.isdisjoint(("even", "odd", "prime")) and lowered[-1] not in ("numbers", "integers", "factors"):
+        return True
+    return not {*lowered[lowered[:1] == ["times"] :]}.isdisjoint(DENIALS | _OPERATIONS | MULTIPLIERS.keys())
 
 
 def clash(first: str, second: str) -> bool:
-    """Whether two units, each a text of words and signs with spaces between them, are surely not the same."""
+    """Whether two units, each a text of words and signs, are surely not the same. One may say less than the other."""
     (known, words), (other_known, other_words) = _read(first), _read(second)
-    if known and other_known:
-        return known != other_known and not {*known, *other_known} <= {"°", "C"}
-    return bool(words and other_words and words.isdisjoint(other_words))
+    if known and other_known and known != other_known and not {*known, *other_known} <= {"°", "C"}:
+        return True
+    return not (words <= other_words or other_words <= words)
 
 
 def _read(unit: str) -> tuple[dict[str, int], set[str]]:
@@ -107,10 +117,10 @@ def _read(unit: str) -> tuple[dict[str, int], set[str]]:
             powers[last] *= _POWERS.get(word) or int(word[1:])
         elif word in _POWERS:
             coming = _POWERS[word]
-        elif last := _KNOWN.get(word) or _KNOWN.get(singular) or ("base" in word) * word:
+        elif last := _KNOWN.get(word) or _KNOWN.get(singular) or _KNOWN.get(singular + "s") or ("base" in word) * word:
             powers[last] += sign * coming
             coming = 1
             words.add(last)
-        elif singular != "unit":
+        elif singular not in _SAY_NOTHING:
             words.add(singular)
     return {name: power for name, power in powers.items() if name}, words

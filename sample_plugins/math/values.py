@@ -8,6 +8,7 @@ import math
 import zlib
 from collections.abc import Callable, Iterator
 from fractions import Fraction
+from functools import partial
 from typing import Any
 
 import mpmath
@@ -53,14 +54,39 @@ class Calculator:
         if self._left < 0:
             raise OverBudget
 
-    def equal(self, first: Node, second: Node) -> bool:
-        if first.is_constant and second.is_constant and self._is_rounded_either_way(first, second):
-            return True
+    def equal(self, first: Node, second: Node, tolerant: bool = True) -> bool:
+        if first.is_constant and second.is_constant:
+            if self.rounds(first, second, _ROUNDED_DIGITS) or self.rounds(second, first, _ROUNDED_DIGITS):
+                return True
+        elif first.is_constant:  # floor(n / 2024) is 0 at every point that is tried
+            return False
         bare_log = any(node.name == "log" and len(node.parts) == 1 for side in (first, second) for node in side.walk())
         for self._log_base in (_CONSTANTS["e"], Fraction(10))[: 1 + bare_log]:
-            if self._holds(first, second, self._close):
+            if self._holds(first, second, partial(_close, tolerance=self._tolerance * tolerant)):
                 return True
         return False
+
+    def rounds(self, decimal: Node, other: Node, fewest_digits: int = 0) -> bool:
+        """Whether a decimal is the other value, rounded or cut short.
+
+        With `fewest_digits`, it must have so many, and the other must be a value that no decimal can write.
+        """
+        if decimal.unsigned.kind != "number" or decimal.unsigned.name in ("mixed", "repeating"):
+            return False
+        digits, place = _significant(decimal.unsigned.value)
+        if digits < fewest_digits or (fewest_digits and decimal.unsigned.is_integer):
+            return False
+        try:
+            written, exact = (self._value(side, _fractional_point(0)) for side in (decimal, other))
+        except Undefined:
+            return False
+        if fewest_digits and isinstance(exact, Fraction) and _terminates(exact):
+            return False
+        written, exact = _inexact(written), _inexact(exact)
+        unit = _mp.mpf(10) ** (place if decimal.unsigned.name.startswith("scientific") else min(place, 0))
+        error = abs(written - exact)
+        cut_short = abs(written) < abs(exact) and error < unit
+        return bool(error <= unit * (0.5 + _EQUAL) or cut_short or error < 1e-14 * abs(exact))  # as a float is printed
 
     def proportional(self, first: Node, second: Node, positive: bool) -> bool:
         """Whether one is a constant multiple of the other, and neither is constant."""
@@ -73,9 +99,9 @@ class Calculator:
             a, b = _alike(a, b)
             ratios.append(a / b)
             seen.append(a)
-            return self._close(ratios[0], ratios[-1]) and not (positive and _mp.re(_inexact(ratios[0])) < 0)
+            return _close(ratios[0], ratios[-1]) and not (positive and _mp.re(_inexact(ratios[0])) < 0)
 
-        return self._holds(first, second, same_ratio) and not all(self._close(seen[0], value) for value in seen)
+        return self._holds(first, second, same_ratio) and not all(_close(seen[0], value) for value in seen)
 
     def less(self, first: Node, second: Node) -> bool:
         try:
@@ -99,30 +125,6 @@ class Calculator:
             except Undefined:
                 continue
         return agreed > symbolic
-
-    def _close(self, a: Value, b: Value) -> bool:
-        a, b = _alike(a, b)
-        if isinstance(a, Fraction):
-            return bool(abs(a - b) <= self._tolerance * abs(b))
-        return bool(abs(a - b) <= max(_EQUAL, _inexact(self._tolerance)) * abs(b))
-
-    def _is_rounded_either_way(self, first: Node, second: Node) -> bool:
-        """Whether one is a long decimal, and is the other rounded or cut short, which no decimal can write exactly."""
-        for decimal, other in ((first, second), (second, first)):
-            if not decimal.unsigned.name.startswith(("decimal", "scientific")) or decimal.unsigned.kind != "number":
-                continue
-            digits, place = _significant(decimal.unsigned.value)
-            try:
-                written, exact = (self._value(side, _fractional_point(0)) for side in (decimal, other))
-            except Undefined:
-                return False
-            if digits < _ROUNDED_DIGITS or (isinstance(exact, Fraction) and _terminates(exact)):
-                continue
-            written, exact, unit = _inexact(written), _inexact(exact), _mp.mpf(10) ** place
-            error = abs(written - exact)
-            cut_short = abs(written) < abs(exact) and error < unit
-            return bool(error <= unit / 2 or cut_short or error < 1e-14 * abs(exact))  # as a float is printed
-        return False
 
     def _value(self, node: Node, point: Point, radians: bool = False) -> Value:
         self.spend(1)
@@ -149,7 +151,7 @@ class Calculator:
                 total = parts[0]
                 for part in parts[1:]:
                     a, b = _alike(total, part)
-                    total = self._sized(a * b if node.kind == "product" else _denoised(a + b, a))
+                    total = self._sized(a * b if node.kind == "product" else _added(a, b))
                 return total
             case "power":
                 return self._power(*parts)
@@ -216,6 +218,18 @@ def _alike(a: Value, b: Value) -> tuple[Value, Value]:
     return (a, b) if isinstance(a, Fraction) and isinstance(b, Fraction) else (_inexact(a), _inexact(b))
 
 
+def _close(a: Value, b: Value, tolerance: Fraction = Fraction(0)) -> bool:
+    a, b = _alike(a, b)
+    return bool(abs(a - b) <= (tolerance if isinstance(a, Fraction) else max(_EQUAL, _inexact(tolerance))) * abs(b))
+
+
+def _added(a: Value, b: Value) -> Value:
+    """A term that would be lost in the digits of another leaves the sum without a value to compare."""
+    if not isinstance(a, Fraction) and a and b and min(abs(a), abs(b)) < _EQUAL * max(abs(a), abs(b)):
+        raise Undefined
+    return _denoised(a + b, a)
+
+
 def _denoised(result: Value, operand: Value) -> Value:
     """What is left of an operand after it has cancelled out is zero, or no relative comparison could find it so."""
     return result if isinstance(result, Fraction) or abs(result) > _NOISE * abs(operand) else Fraction(0)
@@ -255,7 +269,7 @@ def _points(nodes: list[Node]) -> Iterator[Point]:
     if not whole or any(name[0] in "xyzt" for name in names):  # there, floor(x) is not x
         yield from map(_fractional_point, range(6))
     if "abs" in functions:
-        yield from (_fractional_point(number, signed=True) for number in range(12))
+        yield from (_fractional_point(number, signed=True) for number in range(24))
 
 
 def _whole_point(number: int, names: list[str]) -> Point:
@@ -271,7 +285,7 @@ def _fractional_point(number: int, signed: bool = False) -> Point:
 
     def value(name: str) -> Fraction:
         noise = zlib.crc32(f"{number} {name} {name}".encode(errors="replace")) * 2654435761 >> 16
-        size = Fraction(noise % 9973 + 1, 10007) * (1, 4, 50)[number % 3]
+        size = Fraction(noise % 9973 + 1, 10007) * (1, 4, 5000 if signed else 50)[number % 3]
         return -size if signed and noise >> 20 & 1 else size
 
     return value

@@ -7,14 +7,13 @@ from typing import NamedTuple
 
 from .compare import Comparison
 from .parser import parse
+from .phrases import labelled, without_remark
 from .tokens import tokenize
 from .tree import Node, Unreadable
 from .values import OverBudget
 
 _INTEGER = re.compile(r"-?[1-9][0-9]*|0")
-_CHOICE = re.compile(r"(?:\( ([A-J]) \)|([A-J]) [).:])(?: |\Z)(.*)|([A-J])", re.DOTALL)
-_ANOTHER_CHOICE = re.compile(r"\b(?:[A-J] \)|or\b|not\b|and [A-J]\b)|^[(,/] ?[A-J]\b|^[A-J]$")
-_LABEL = re.compile(r"(?:\\(?:text|math)[a-z]*\s*\{\s*)?\([A-E]\)(?:\\? |\s)*\}?(?:\\[ ,;]|\s|~)*(?=[\d\\-])")
+_E_NOTATION = re.compile(r"(?<=\d)e(?=[+-])")
 _ARRANGEMENT = re.compile(r"[A-Z]( [A-Z]){2,}")
 
 
@@ -51,21 +50,28 @@ def verdict(given: str, gold: str, question: str, tolerance: float, stated: bool
 
 
 def _verdict(given: str, gold: str, comparison: Comparison, stated: bool) -> Verdict:
-    (given_text, given_tree, is_sentence), (gold_text, gold_tree, _) = _read(given), _read(gold)
-    if given_text == gold_text:
-        return Verdict(bool(given_text), "text")
-    if (choice := _choice(gold_text)) and (chosen := _choice(given_text)):
-        return Verdict(chosen == choice, "choice")
-    if is_sentence and not stated:
+    if _read(given).text == _read(gold).text:
+        return Verdict(bool(_read(gold).text), "text")
+    choice, gold_choice = labelled(given.strip("$ ")), labelled(gold.strip("$ "))
+    if choice and gold_choice:
+        return Verdict(choice[0] == gold_choice[0], "choice")
+    if _read(given).is_sentence and not stated:
         return NO_ANSWER
+    given, gold = _value_in(given, choice), _value_in(gold, gold_choice)
+    (given_text, given_tree, _), (gold_text, gold_tree, _) = _read(given), _read(gold)
     if gold_tree is None or gold_tree.kind == "words" or _ARRANGEMENT.fullmatch(gold_text):
         return Verdict(_as_prose(given_text) == _as_prose(gold_text), "text")
-    if label := _LABEL.match(given):  # (B) 12, as contests print their answers
-        given_tree = _read(given[label.end() :]).tree
     if given_tree is None:
         return Verdict(False, "unreadable")
-    right = comparison.same(_as_list(given, given_tree, gold_tree), _as_list(gold, gold_tree, given_tree))
+    right = comparison.same(_reread(given, given_tree, gold_tree), _reread(gold, gold_tree, given_tree))
     return Verdict(right, "left undone" if comparison.left_undone and not right else "value")
+
+
+def _value_in(answer: str, choice: tuple[str, str] | None) -> str:
+    """Without its letter as a choice, and, if it has a variable, without a remark on that."""
+    answer = choice[1] if choice and choice[1] else answer
+    tree = _read(head).tree if (head := without_remark(answer)) != answer else None
+    return head if tree and not tree.is_constant else answer
 
 
 @lru_cache(maxsize=32)  # a group's rows come together, and share their gold answer
@@ -79,18 +85,15 @@ def _read(answer: str) -> _Reading:
     return _Reading(" ".join(token.text for token in tokens), tree, is_sentence)
 
 
-def _as_list(text: str, tree: Node, other: Node) -> Node:
-    """Beside a list, 100,200 is one too."""
-    if tree.kind == "number" and other.kind == "list" and "," in text and ",0" not in text:
+def _reread(text: str, tree: Node, other: Node) -> Node:
+    """Beside a list, 100,200 is one too; and beside an expression in e, so is 2e-1."""
+    if tree.unsigned.kind == "number":
         with suppress(Unreadable):
-            return parse(tokenize(text, thousands=False))
+            if other.kind == "list" and "," in text and ",0" not in text:
+                return parse(tokenize(text, thousands=False))
+            if any(part.name == "e" for part in other.walk()):
+                return parse(tokenize(_E_NOTATION.sub("e ", text)))
     return tree
-
-
-def _choice(text: str) -> str | None:
-    """The letter of `B`, `(B)` or `(B) the liver`."""
-    match = _CHOICE.fullmatch(text)
-    return None if not match or _ANOTHER_CHOICE.search(match[3] or "") else match[1] or match[2] or match[4]
 
 
 def _as_prose(text: str) -> str:

@@ -11,6 +11,7 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 
+from .question import Question
 from .tokens import TRIGONOMETRIC
 from .tree import Node, integer, shape
 
@@ -19,10 +20,25 @@ _SAME = {"binom": "factorial", "sinh": "exp", "cosh": "exp", "tanh": "exp"}
 _LARGEST_FACTOR = 200  # that is looked for under a root
 
 
-def does_the_work(given: Node, gold: Node, twins: Sequence[Node]) -> bool:
-    """The two are equal in value but not in shape. `twins` are the question's expressions that are so too."""
-    if twins:
+def does_the_work(given: Node, gold: Node, question: Question) -> bool:
+    """The two are equal in value but not in shape."""
+    if _builds_on(given, question) - _builds_on(gold, question):
+        return False
+    if twins := question.twins(gold):
         return shape(given) not in map(shape, twins) and _is_as_far_rewritten(given, gold, twins)
+    return _is_as_far_worked(given, gold)
+
+
+def _builds_on(node: Node, question: Question) -> set[Node]:
+    """What it takes over from the question: whole sums as operands, or the lone power that it is."""
+    if is_plain_value(node):
+        asked = {part for formula in question.formulas for part in formula.walk() if part.kind == "power"}
+    else:
+        asked = {shape(expression) for expression in question.expressions() if expression.kind == "sum"}
+    return asked & {shape(part) for part in node.walk()} if asked else set()
+
+
+def _is_as_far_worked(given: Node, gold: Node) -> bool:
     if is_plain_value(given):
         return True
     if is_plain_value(gold) or (gold.is_constant and not given.is_constant):
@@ -41,9 +57,11 @@ def _is_as_far_rewritten(given: Node, gold: Node, twins: Sequence[Node]) -> bool
     converts = any(is_plain_value(twin) and not undone(twin) and not _unreduced(twin) for twin in twins)
     if converts or undone(gold):  # as from a decimal to a fraction, or to prime factors: only the gold's form will do
         return False
-    if undone(given) or _unreduced(given) > _unreduced(gold) or not does_the_work(given, gold, ()):
+    if undone(given) or _unreduced(given) > _unreduced(gold) or not _is_as_far_worked(given, gold):
         return False
     if any(map(_divides_by_root, twins)) and _divides_by_root(given) and not _divides_by_root(gold):
+        return False
+    if given.unsigned.name.startswith("scientific") or _brackets(given) > _brackets(gold):
         return False
     return _factors(given) == _factors(gold) and not _operands(given) - _operands(gold)
 
@@ -70,23 +88,38 @@ def undone(node: Node) -> int:
 def _undone_here(node: Node) -> int:
     match node.kind:
         case "sum":
-            kinds = [_without_coefficient(term) for term in node.parts]
-            nested = sum(term.unsigned.kind == "sum" for term in node.parts if term.is_constant)
-            return len(kinds) - len(set(kinds)) + nested + sum(map(_is_zero, node.parts))
+            kinds = [_without_coefficient(term) for term in _terms(node)]
+            return len(kinds) - len(set(kinds)) + sum(map(_is_zero, node.parts))
         case "product":
             return _undone_in_product(node)
         case "power":
-            base, exponent = node.parts
-            numeric = _is_rational(base) or base.kind in ("root", "sum") or _IMAGINARY in base.walk()
-            return (base.is_constant and numeric and exponent.unsigned.is_integer) or exponent in (
-                integer(0),
-                integer(1),
-            )
+            return _is_undone_power(*node.parts)
         case "root":
             return node.parts[0].is_integer and _split_root(node)[1] == 1
         case "function":
             return node.name in ("factorial", "binom", "abs") and all(map(_is_rational, node.parts))
     return 0
+
+
+def _is_undone_power(base: Node, exponent: Node) -> bool:
+    if exponent in (integer(0), integer(1)):
+        return True
+    if not exponent.unsigned.is_integer:
+        return False
+    if base.is_constant:
+        return _is_rational(base) or base.kind in ("root", "sum") or _IMAGINARY in base.walk()
+    if base.unsigned.kind == "product":  # (2x)^3
+        return any(part.kind == "number" for part in base.unsigned.parts)
+    return base.kind == "power" and base.parts[1].is_integer
+
+
+def _terms(node: Node) -> list[Node]:
+    """Of a sum, also those in brackets that only a number multiplies."""
+    node = node.unsigned
+    others = [part for part in node.parts if not _is_rational(part)] if node.kind == "product" else [node]
+    if len(others) == 1 and others[0].kind == "sum":
+        return [term for part in others[0].parts for term in _terms(part)]
+    return [node]
 
 
 def _undone_in_product(node: Node) -> int:
@@ -106,9 +139,11 @@ def _undone_in_product(node: Node) -> int:
         for part in below
     )
     count += integer(1) in above and not below
+    count += _IMAGINARY in above and any(part.kind == "sum" and _IMAGINARY in part.walk() for part in above)
     top, bottom = (next((part for part in side if part.kind == "number"), None) for side in (above, below))
-    if top and bottom and len(node.parts) == 2:  # a division, where it is no fraction of whole numbers
-        count += not (top.is_integer and bottom.is_integer and bottom.value and top.value % bottom.value)
+    if top and bottom:  # a division that comes out even, or that is no fraction of whole numbers
+        whole = top.is_integer and bottom.is_integer and bottom.value
+        count += top.value % bottom.value == 0 if whole else len(node.parts) == 2
     return count
 
 
@@ -208,6 +243,16 @@ def _factors(node: Node) -> int:
     if node.kind == "power" and node.parts[0].kind == "sum" and node.parts[1].unsigned.is_integer:
         return int(node.parts[1].unsigned.value)
     return sum(map(_factors, node.parts)) if node.kind in ("negative", "product", "divisor") else 1
+
+
+def _brackets(node: Node) -> int:
+    """How many sums with a variable it multiplies by a variable, or raises to a power."""
+    count = 0
+    for part in node.walk():
+        variable = [inner for inner in part.parts if not inner.is_constant]
+        if part.kind == "power" or (part.kind == "product" and len(variable) > 1):
+            count += sum(inner.kind == "sum" for inner in variable)
+    return count
 
 
 def _divides_by_root(node: Node) -> bool:

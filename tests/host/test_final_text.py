@@ -61,6 +61,13 @@ def said(host):
         (f"I guess 1.{QWEN_CALL}", "I guess 1."),
         (f"I guess 1.{QWEN_CALL}user\n<tool_response>\n42\n</tool_response>\nassistant\n", ""),
         (f"{QWEN_CALL}<|im_end|>\n<|im_start|>user\n<tool_response>\n42", ""),
+        (f"<think>a{QWEN_CALL}<tool_response>1</tool_response> perhaps 8", ""),
+        (f"<think>a{QWEN_CALL}<tool_response>1</tool_response>so</think>b", "b"),
+        (f"{QWEN_CALL}\nuser\n42", ""),
+        ('{"name": "calc"}ipython\n\n42assistant\n\nb', "b"),
+        ("```python\nf()\n```\n```output\n42\n```\nb", "```python\nf()\n```\nb"),
+        ("<|endoftext|>b<|endoftext|>Human: what is 6 * 7? 42", "b"),
+        ("analysis**Plan** maybe 8", ""),
         ("1\nuser\nTry 2.\nassistant\nb", "b"),
         ("b<|im_end|>\n<|im_start|>user\nIs it 2?<|im_end|>\n", "b"),
         ([assistant("b", reasoning_content="a")], "b"),
@@ -85,6 +92,8 @@ def test_the_usual_formats(said, completion, text):
         "analysis of it",
         "analysis_result = 5",
         "finally",
+        "pip install ipython\nThen ask the assistant\nDone",
+        "end = '<|endoftext|>' + x",
         "    return a<b",
         "<s>old</s> new",
         "An assistant\nhelps",
@@ -107,10 +116,16 @@ def test_what_opens_the_thinking(said):
 def test_a_message_without_thinking_where_the_template_opens_it(said):
     """A parser may have dropped an empty think block, or there was none to find that the thinking never ended."""
     opened = {"thinking": {"opened": True}}
-    for text in ("9", "The answer is 9.", "We add.\n" * 50 + r"So $\boxed{9}$.", "<answer>9</answer>"):
+    endings = (r"So $\boxed{9}$.", r"So \boxed{9} remain. Hope this helps!", "The answer is 9.", "<answer>9</answer>")
+    for text in ("9", "It is 9.", *("We add.\n" * 50 + ending for ending in endings)):
         assert said([assistant(text)], opened) == text
         assert said([assistant(text)], opened, truncated=True) == ""
-    for text in ("so far I have 9", r"perhaps \boxed{9}, but let me", "We add.\n" * 50 + "It may be 9."):
+    for text in (
+        "so far I have 9",
+        r"perhaps \boxed{9}, but let me",
+        r"Maybe \boxed{9} or \frac{1}{2}",
+        "We add.\n" * 50 + "It may be 9.",
+    ):
         assert said([assistant(text)], opened) == said([assistant(text, reasoning_content=None)], opened) == ""
         assert said([assistant(text)], opened, truncated=False) == text
         assert said([assistant(text, reasoning_content="")], opened) == text

@@ -51,6 +51,42 @@ def test_the_stated_answer(builtin, reply, extracted):
     assert builtin("math").score({"completion": [reply], "answer": ["2"]}).columns["extracted"] == [extracted]
 
 
+@pytest.mark.parametrize(
+    ("reply", "reward"),
+    [
+        *[(reply, 1) for reply in ("ANSWER: 18", "### Answer\n18", "**Answer**\n18", "答案：18", "**Answer: 18** ✅")],
+        ("The answer to the problem is 18.", 1),
+        (r"**Answer:** Terry spends **\$18.00** on yogurt over 30 days.", 1),
+        ("Answer: Mrs. Lee has 18 toys.", 1),
+        ("Answer: The value of $x$ is $18$.", 1),
+        ("<answer>Janet makes $18 a day.</answer>", 1),
+        ("The answer is $18$, achieved when $x = 1$.", 1),
+        ("The answer is 18. This answer is consistent with the data.", 1),
+        ("Answer: 18\n\nLet me know if anything is incorrect!", 1),
+        ("Answer: Tom does not have 18 toys.", 0),
+        ("Answer: Tom has 18 million toys.", 0),
+        ("Answer: Tom has half of 18 toys.", 0),
+        ("Answer: Tom has 18 or 20 toys.", 0),
+        ("I don't think the answer is 18.", 0),
+        ("Incorrect answer: 18", 0),
+        ("The answer is 18, which is wrong.", 0),
+        ("Suppose the answer is 18. Then we get a contradiction.", 0),
+        ("The answer is 18. Actually, it is 20.", 0),
+        ("The answer is 18. Or maybe 20.", 0),
+        ("The answer is 18\nor 20", 0),
+        *[(f"The answer is {other}.", 0) for other in ("between 18 and 20", "18-20", "18 to 20", "less than 18")],
+        *[(f"The answer is {other}.", 0) for other in ("18, 20", "18 + 2", "18:30")],
+        (r"\boxed{20} (or \boxed{18})", 0),
+        (r"\boxed{20}, or alternatively \boxed{18}", 0),
+        ("#### 18 (or 20)", 0),
+        *[(rf"\boxed{{18}}. Final: \boxed{broken}", 0) for broken in (r"\frac12", "(20)", " x")],
+    ],
+)
+@pytest.mark.parametrize("name", ["math", "numeric_answer"])
+def test_what_a_reply_stands_by(judge, name, reply, reward):
+    assert judge(name, reply, "18") == reward
+
+
 def test_it_says_how_it_compared(builtin):
     rows = {
         r"\boxed{\dfrac {1}{2}}": (r"\frac{1}{2}", 1, "text"),

@@ -263,6 +263,15 @@ def test_gsm8k_gets_openais_labels(builtin, data):
         ("First she has **20** eggs. She eats 2, which leaves 18.", "18"),
         ("**2. Subtract:** that leaves 18.", "18"),
         ("So **20** - 2 = 18", "18"),
+        ("**Janet makes $18 per day.**\n\n(9 eggs at $2)", "18"),
+        ("**Total: $18**\n\nCheck: 18/2 = 9", "18"),
+        ("**Step 3** leaves 18.", "18"),
+        ("**Answer:** The 3 friends each get 18 candies.", "18"),
+        ("Answer: After selling 20 eggs she has 18 left.", "18"),
+        ("Answer: 18 dollars (9 eggs × $2)", "18"),
+        ("So she makes $18 every day. Hope this helps", "18"),
+        ("- 20\n- 19\n- 18", None),
+        ("It is between 17 and 18.", None),
     ],
 )
 def test_an_unmarked_answer(builtin, completion, extracted):
