@@ -13,7 +13,8 @@ import rewardhost
 MAY_IMPORT = {
     "host": set(),
     "backends": {"host"},
-    "sample_plugins": set(),
+    "client": set(),
+    "sample_plugins": {"client"},
     "c_plugins": set(),
     "journal": {"host"},
     "env": {"host", "journal"},
@@ -57,7 +58,7 @@ def test_a_folder_imports_only_what_those_below_it_offer(folder):
 
 def test_sample_plugins_use_only_the_public_api():
     names = {parts[0] for _, parts in our_imports("sample_plugins")}
-    assert names and names <= {*rewardhost.__all__, "sample_plugins"}
+    assert names and names <= {*rewardhost.__all__, "sample_plugins", *MAY_IMPORT["sample_plugins"]}
 
 
 @pytest.mark.parametrize("module", ["rewardhost", "rewardhost.env", "rewardhost.pipeline", "rewardhost.testing"])

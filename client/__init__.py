@@ -1,0 +1,3 @@
+"""Asks an OpenAI-compatible server."""
+
+__all__: list[str] = []
