@@ -1,3 +1,7 @@
-"""Asks an OpenAI-compatible server."""
+"""Asks an OpenAI-compatible server, with retries and pacing. It needs the extra `http`."""
 
-__all__: list[str] = []
+from .chat import Answer, Client
+from .errors import Refused, RequestFailed, TooLong, Unavailable, Unreadable
+from .protocol import Reply
+
+__all__ = ["Answer", "Client", "Refused", "Reply", "RequestFailed", "TooLong", "Unavailable", "Unreadable"]
