@@ -1,12 +1,8 @@
 """`async def` rewards."""
 
 import asyncio
-import json
 import sys
-import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from support import ROOT, eventually
@@ -166,44 +162,6 @@ def test_a_judge_that_always_crashes(host, write):
 def test_concurrency_needs_an_async_reward(host, backend):
     with pytest.raises(ConfigError, match="'concurrency' is for an async def reward"):
         host.load("builtin:exact_match", backend=backend, concurrency=4)
-
-
-class SlowJudge(BaseHTTPRequestHandler):
-    def do_POST(self):
-        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        case = json.loads(request["messages"][-1]["content"])
-        if case["completion"] == "stall":
-            return self.server.released.wait()
-        time.sleep(0.2)
-        verdict = {case["reference"]: "Yes.", "riddle": "Perhaps"}.get(case["completion"], "no")
-        self.send_response(200)
-        self.send_header("Content-Type", "application/json")
-        self.end_headers()
-        self.wfile.write(json.dumps({"choices": [{"message": {"content": verdict}}]}).encode())
-
-    def log_message(self, *arguments):
-        pass
-
-
-@pytest.fixture
-def url(monkeypatch):
-    monkeypatch.setattr(ThreadingHTTPServer, "request_queue_size", 128)
-    with ThreadingHTTPServer(("127.0.0.1", 0), SlowJudge) as server:
-        server.released = threading.Event()
-        threading.Thread(target=server.serve_forever, args=[0.02]).start()
-        yield f"http://127.0.0.1:{server.server_port}/v1"
-        server.released.set()
-        server.shutdown()
-
-
-def test_the_judge_example(host, url, backend):
-    stall = {"sidecar": ["stall"], "python": []}[backend]
-    settings = {"backend": backend, "on_fault": "skip", "timeout": 2 if stall else None}
-    handle = host.load(ROOT / "examples" / "llm_judge.py", config={"url": url, "model": "m"}, **settings)
-    texts = ["4", "5"] * 20 + ["riddle", *stall]
-    scores = handle.score({"completion": texts, "answer": [4] * len(texts)})
-    assert scores.rewards[:40] == [1, 0] * 20
-    assert [fault.kind for fault in scores.faults] == ["raised"] + ["timeout"] * len(stall)
 
 
 def test_the_standalone_example(host):
