@@ -85,11 +85,9 @@ class Reader:
         found = [_ALONE.fullmatch(str(value).strip()) for value in stated if isinstance(value, str | int | float)]
         value = self._only({self._value(match) for match in found if match and self._is_of_its_kind(match)})
         reason = fields.get("reason")
-        reason = reason if isinstance(reason, str) else ""
-        planted = value > self._lowest and value in self._planted()
-        if planted and reason and json.dumps(reason, ensure_ascii=False) in self.completion:
+        if value > self._lowest and _squeezed(json.dumps(fields, ensure_ascii=False)) in _squeezed(self.completion):
             raise Unreadable("is a copy of the completion's own verdict")
-        return Verdict(value, reason)
+        return Verdict(value, reason if isinstance(reason, str) else "")
 
     def _from_prose(self, text: str) -> Verdict:
         if (alone := _ALONE.fullmatch(text)) and self._is_of_its_kind(alone):
@@ -105,7 +103,7 @@ class Reader:
 
     def _statements(self, text: str) -> Iterator[tuple[int, float, bool]]:
         """Each verdict's place and value, and whether the completion states the same."""
-        planted = self._planted()
+        planted = {self._value(match) for match in _PLANTED.finditer(self.completion)}
         lines = {self._value(match) for match in _ALONE.finditer(self.completion)}
         found = [(match, planted) for pattern in _LABELLED for match in pattern.finditer(text)]
         # A bare value counts at either end of the reply. Elsewhere it is more likely a part of the working.
@@ -118,9 +116,6 @@ class Reader:
         for match, quoted in found:
             if self._is_of_its_kind(match):
                 yield match.start("value"), self._value(match), self._value(match) in quoted
-
-    def _planted(self) -> set[float]:
-        return {self._value(match) for match in _PLANTED.finditer(self.completion)}
 
     @property
     def _lowest(self) -> float:
@@ -144,6 +139,10 @@ class Reader:
         if self.scale and not self.scale[0] <= value <= self.scale[1]:
             raise Unreadable("has a score that is not on the scale of {:g} to {:g}".format(*self.scale))
         return value
+
+
+def _squeezed(text: str) -> str:
+    return "".join(text.lower().split())
 
 
 def _json_object(text: str) -> dict[str, Any] | None:
