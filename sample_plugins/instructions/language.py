@@ -15,7 +15,6 @@ _ISO_CODES = {"iw": "he", "jw": "jv", "zh-Hant": "zh"}
 _CODES = {
     name.lower(): _ISO_CODES.get(code, code) for name, code in pycld2.LANGUAGES if name in pycld2.DETECTED_LANGUAGES
 }
-_NONCHARACTER = re.compile(f"[{''.join(chr(plane << 16 | low) for plane in range(17) for low in (0xFFFE, 0xFFFF))}]")
 
 
 def language_code(language: str) -> str:
@@ -29,5 +28,6 @@ def language_code(language: str) -> str:
 
 def is_written_in(text: str, code: str) -> bool:
     """Whether most of the text is. One whose language cannot be told is in none."""
-    _, _, found = pycld2.detect(_NONCHARACTER.sub("", text), isPlainText=True, bestEffort=True)
+    printable = "".join(filter(str.isprintable, " ".join(text.split())))  # CLD2 raises on any other character
+    _, _, found = pycld2.detect(printable, isPlainText=True, bestEffort=True)
     return bool(sum(percent for _, other, percent, _ in found if _ISO_CODES.get(other, other) == code) > 50)

@@ -2,7 +2,7 @@
 
 import re
 
-# They show as nothing, so they could split a forbidden word or pad a count. Controls also stop the language detector.
+# They show as nothing, so they could split a forbidden word or pad a count.
 _INVISIBLE = re.compile(
     "[\x00-\x08\x0e-\x1f\x7f-\x9f\xad\u034f\u061c\u115f\u1160\u180e\u200b-\u200f\u202a-\u202e\u2060-\u206f\u3164"
     "\ud800-\udfff\ufdd0-\ufdef\ufe00-\ufe0f\ufeff\uffa0\ufffe\uffff\U000e0000-\U000e0fff]"

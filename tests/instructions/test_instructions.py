@@ -266,6 +266,11 @@ def test_every_language_of_ifeval_is_known(handle):
         assert rewards == [code in paid for code in codes.split()]
 
 
+def test_no_character_stops_the_language_detector(handle):
+    blocks = ["a" + "".join(map(chr, range(start, start + 4096))) for start in range(0, 0x110000, 4096)]
+    assert not score(handle, blocks, spec("language:response_language", language="en")).faults
+
+
 @pytest.mark.parametrize(("label", "config"), [("label_each", {}), ("label_each_loose", {"loose": True})])
 def test_agreement_with_ifevals_checker(host, data, label, config):
     rows = columns_of(read_rows(data / "instructions.jsonl"))
