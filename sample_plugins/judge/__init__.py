@@ -38,7 +38,9 @@ async def rewardhost_shutdown() -> None:
 
 # The client keeps the time, since only it can tell a row that waits its turn from one that the server has lost.
 @reward(adds=ADDS, options=OPTIONS, concurrency=256, timeout=math.inf)
-async def judge(completion: FinalText, prompt: str = "", truncated: bool = False, **columns: Any) -> dict[str, Any]:
+async def judge(
+    completion: FinalText, prompt: str | None = None, truncated: bool = False, **columns: Any
+) -> dict[str, Any]:
     questions = questions_for(settings, {**columns, "prompt": prompt})
     if truncated:
         return _unjudged("truncated")

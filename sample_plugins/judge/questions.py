@@ -66,6 +66,8 @@ class Question(NamedTuple):
 
 
 def questions_for(settings: Settings, row: Mapping[str, Any]) -> list[Question]:
+    if not settings.template:  # ours can do without the prompt
+        row = {**row, "prompt": row.get("prompt") or ""}
     if settings.rubric is None:
         template = settings.template or _REFERENCE
         if not settings.template:

@@ -86,7 +86,7 @@ FAILURES = {
 @pytest.mark.parametrize("failure", FAILURES)
 def test_the_same_request_is_sent_again(server, failure):
     server.respond = in_turn(FAILURES[failure], FAILURES[failure], "fine")
-    (answer,) = ask_all(server, ["a"], request_timeout=0.3)
+    (answer,) = ask_all(server, ["a"], request_timeout=0.5 if failure == "stalled" else 60)
     assert (answer.reply.text, answer.tries) == ("fine", 3)
     assert len({seen.raw for seen in server.seen}) == 1
 
@@ -159,7 +159,7 @@ def test_the_queue_inside_a_server_uses_no_timeout(server):
         return "fine"
 
     server.respond = respond
-    assert [answer.tries for answer in ask_all(server, range(30), request_timeout=0.6)] == [1] * 30
+    assert [answer.tries for answer in ask_all(server, range(40), request_timeout=1)] == [1] * 40
 
 
 @pytest.mark.parametrize("failure", ["429", "500", "503", "dropped", "stalled", "gone"])

@@ -111,6 +111,7 @@ def test_a_missing_column_ends_the_call(load):
         load(template="{audience} {completion}").score(rows("a"))
     with pytest.raises(SchemaMismatch, match="answer"):
         load().score({"completion": ["a"]})
+    assert load(template="{prompt} {completion}").score(rows("a")).faults[0].message == "column 'prompt' is null"
 
 
 RUBRIC = [{"criterion": "a", "weight": 3}, {"criterion": "b", "weight": 1}, {"criterion": "c", "weight": -2}]
