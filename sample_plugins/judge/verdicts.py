@@ -78,7 +78,7 @@ class Reader:
             value, reason = self._from_prose(text) if fields is None else self._from_fields(fields)
         except Unreadable as error:
             raise Unreadable(f"the judge's reply {error}: {text[-200:]!r}") from None
-        return Verdict(value, reason[:_LONGEST_REASON])
+        return Verdict(value, reason[:_LONGEST_REASON].encode(errors="replace").decode())  # no lone surrogates
 
     def _from_fields(self, fields: dict[str, Any]) -> Verdict:
         stated = [fields[key] for key in ("verdict", "score", "rating") if key in fields]

@@ -95,6 +95,11 @@ def test_scores(text, expected):
     assert read(text, scale=FIVE) == expected
 
 
+def test_the_reason_is_short_and_can_be_written_as_utf8():
+    reply = Reply({"content": json.dumps({"reason": "\ud800" * 5000, "verdict": "no"})})
+    assert Reader(None, "")(reply).reason == "?" * 2000
+
+
 def test_a_reply_that_was_cut_off_and_reasoning_kept_apart_are_no_verdicts():
     assert read("yes", finish_reason="length") is None
     assert read(None, reasoning_content="yes") is None
