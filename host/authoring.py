@@ -23,12 +23,13 @@ def reward(function: Function, /) -> Function: ...
 def reward(
     *,
     name: str | None = None,
-    reads: Mapping[str, Any] | None = None,
+    reads: Mapping[str, Any] | Callable[[dict[str, Any]], Mapping[str, Any]] | None = None,
     adds: Mapping[str, Any] | None = None,
     options: Mapping[str, str] | None = None,
     timeout: float | None = None,
     concurrency: int | None = None,
     accepts_blank: bool | None = None,
+    self_timed: bool | None = None,
 ) -> Callable[[Function], Function]: ...
 
 
@@ -40,12 +41,14 @@ def reward(function: Any = None, /, **declared: Any) -> Any:
 
     Args:
         name: The plugin's name. By default, that of its file.
-        reads: Column types that an annotation cannot spell, by parameter.
+        reads: Column types that an annotation cannot spell, by parameter. Or a function of the config that gives
+            them, and the only further columns that `**kwargs` is to get.
         adds: The further columns and their types, so that a pipeline can check who reads them.
         options: What each config key means. Any other key is then refused at load.
         timeout: Its own default for that setting, in seconds.
         concurrency: Its own default for that setting, if it is `async`.
         accepts_blank: A blank `answer` is a gold answer like any other, and no fault.
+        self_timed: It is `async`, and has its own deadlines and retries. No row is cancelled, or run again.
     """
 
     def mark(function: Function) -> Function:

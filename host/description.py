@@ -27,6 +27,8 @@ class Description(BaseModel):
     """It scores one row after another, and says which through the progress counter."""
     asynchronous: bool = False
     """Its rows are coroutines, many of which can be in flight."""
+    self_timed: bool = False
+    """Those have their own deadlines and retries, so none is cancelled and no worker is replaced for their faults."""
     independent: bool = False
     """A batch plugin whose rows do not affect each other."""
     group_by: str | None = None

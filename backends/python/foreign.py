@@ -241,7 +241,7 @@ class _EachRow(RowReward):
         super().__init__(later if RowReward(function, {}, interrupts).asynchronous else now, {}, interrupts)
         self._call = call
 
-    def rewardhost_describe(self) -> dict[str, Any]:
+    def rewardhost_describe(self, config: dict[str, Any]) -> dict[str, Any]:
         return {**self._call.description, "per_row": True, "asynchronous": self.asynchronous}
 
     def rewardhost_score(self, batch: Any, rows: int, config: object, progress: MutableSequence[int]) -> Any:

@@ -21,8 +21,11 @@ class Hooks:
     """An implementation takes any of its hook's arguments, and may be `async def`."""
 
     @hookspec(firstresult=True)
-    def rewardhost_setup(self, config: dict[str, Any]) -> None:
-        """Runs once in each instance, before anything else."""
+    def rewardhost_setup(self, config: dict[str, Any], first: bool, workers: int, timeout: float | None) -> None:
+        """Runs once in each instance, before anything else. The `first` is the one that `load` waits for.
+
+        `workers` and `timeout` are the user's settings: 1 and None where there is none, and inf for no timeout.
+        """
 
     @hookspec(firstresult=True)
     def rewardhost_describe(self, config: dict[str, Any]) -> Any:

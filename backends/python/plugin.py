@@ -42,6 +42,9 @@ class PythonPlugin:
         config: dict[str, Any],
         wait: Callable[[Awaitable[Any]], Any],
         interrupts: tuple[type[BaseException], ...],
+        first: bool = True,
+        workers: int = 1,
+        timeout: float | None = None,
     ) -> None:
         self._config = config
         self._wait = wait
@@ -52,7 +55,7 @@ class PythonPlugin:
                 module = importer.load()
                 manager, self.rows = register(module, attribute, config, interrupts)
                 self._hooks = manager.hook
-                self._finish(self._hooks.rewardhost_setup(config=config))
+                self._finish(self._hooks.rewardhost_setup(config=config, first=first, workers=workers, timeout=timeout))
                 summary = (module.__doc__ or "").strip().partition("\n\n")[0]
                 self.description = {"name": name, "summary": " ".join(summary.split()), **self._describe()}
         except (Fatal, KeyboardInterrupt):
@@ -69,7 +72,7 @@ class PythonPlugin:
             described = self._finish(self._hooks.rewardhost_describe(config=self._config))
         if not isinstance(described, dict):
             raise PluginContract("a dict from rewardhost_describe", show(described))
-        for key in described.keys() - {*_DESCRIBED, *(("per_row", "asynchronous") if self.rows else ())}:
+        for key in described.keys() - {*_DESCRIBED, *(("per_row", "asynchronous", "self_timed") if self.rows else ())}:
             expected = f"a description with keys among {', '.join(_DESCRIBED)}"
             raise PluginContract(expected, f"{key!r}{suggest(str(key), _DESCRIBED)}")
         described = {"reads_all": "reads" not in described, **described}

@@ -35,21 +35,24 @@ class RowReward:
         self.takes_config = "config" in self._signature.parameters
         self.asynchronous = any(map(inspect.iscoroutinefunction, layers(function)))
 
-    def rewardhost_describe(self) -> dict[str, Any]:
-        for name in self._declared.get("reads", {}).keys() - self._signature.parameters.keys():
+    def rewardhost_describe(self, config: dict[str, Any]) -> dict[str, Any]:
+        declared = self._declared.get("reads", {})
+        names_the_rest = self._takes_rest and callable(declared)
+        declared = declared(config) if callable(declared) else declared
+        reads = {name: Column.of(kind) for name, kind in declared.items()} if names_the_rest else {}
+        for name in declared.keys() - reads.keys() - self._signature.parameters.keys():
             raise PluginContract(
                 "parameters as the keys of reads", f"{name!r}{suggest(name, self._signature.parameters)}"
             )
-        reads = {}
         for parameter in self._named:
-            column = Column.of(self._declared.get("reads", {}).get(parameter.name) or self._type_of(parameter))
+            column = Column.of(declared.get(parameter.name) or self._type_of(parameter))
             reads[parameter.name] = column if parameter.default is _EMPTY else Column(column.kind, True, True)
         reads.pop("config", None)
         return {
             "adds": self._adds,
             **self._declared,
             "reads": reads,
-            "reads_all": self._takes_rest,
+            "reads_all": self._takes_rest and not names_the_rest,
             "per_row": True,
             "asynchronous": self.asynchronous,
         }

@@ -48,7 +48,9 @@ class AsyncPool(ProcessPool[_Worker]):
     def __init__(
         self, first: Process, description: Description, size: int, concurrency: int, timeout: float | None
     ) -> None:
-        super().__init__(Supervisor(description, size, concurrency=concurrency, replaceable=True), first, timeout)
+        self._times_rows = not description.self_timed
+        supervisor = Supervisor[_Worker](description, size, concurrency=concurrency, replaceable=self._times_rows)
+        super().__init__(supervisor, first, timeout)
 
     def _hand_out(self) -> None:
         for worker, slice in self.supervisor.assignments(lambda: 1):
@@ -58,7 +60,7 @@ class AsyncPool(ProcessPool[_Worker]):
             if self._send(worker, slice):
                 request = worker.ids[slice] = worker.process.requests
                 worker.flights[request] = slice
-                if worker.stopwatch:
+                if worker.stopwatch and self._times_rows:
                     worker.began[request] = worker.stopwatch.seconds
 
     def _demand(self) -> int:

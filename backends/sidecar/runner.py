@@ -1,5 +1,6 @@
 """The `sidecar` backend: works out how to launch a plugin, starts its first worker, and picks a pool."""
 
+import math
 import os
 import select
 import shutil
@@ -48,7 +49,7 @@ class SidecarRunner(Runner):
             if plugin.language == "python":
                 sources.update(greeting["files"])  # imported dynamically; later workers get them too
                 self.data_files = greeting["data"]
-                launch.hello["track_reads"] = False
+                launch.hello["track_reads"] = launch.hello["setup"]["first"] = False
             self.sources = sources
             timeout = description.timeout_under(options)
             if description.asynchronous and plugin.language == "python":
@@ -76,6 +77,8 @@ def _launch(plugin: Reference, options: LoadOptions) -> tuple[Launch, dict[str, 
 
     hello |= options.model_dump(include={"max_frame", "memory_limit"})
     hello |= {"name": plugin.name, "attribute": plugin.attribute, "track_reads": plugin.track_reads}
+    timeout = (options.timeout or math.inf) if "timeout" in options.model_fields_set else None
+    hello["setup"] = {"first": True, "workers": options.workers or 1, "timeout": timeout}
     sources: dict[str, bytes] = {}
     if plugin.function:
         from rewardhost.backends.python.sources import snapshots

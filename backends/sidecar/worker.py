@@ -120,6 +120,7 @@ class _Module:
             hello["config"],
             self._wait,
             interrupts,
+            **hello["setup"],
         )
         found = {path: source for path, source in code.files.items() if path not in known} if code else {}
         self.greeting = {"description": self._plugin.description, "files": found, "data": self._plugin.data_files}

@@ -3,14 +3,13 @@ own template, or which criteria of a rubric it meets. From 0 to 1.
 """
 
 import asyncio
-import math
 from typing import Any
 
 from rewardhost import BadInput, FinalText, reward
 from rewardhost.client import Answer, Client, TooLong
 
 from .fencing import has_content
-from .questions import Question, questions_for
+from .questions import Question, columns_for, questions_for
 from .rubric import share_met
 from .settings import OPTIONS, Settings
 from .verdicts import Reader, Verdict
@@ -21,12 +20,15 @@ settings: Settings
 client: Client
 
 
-async def rewardhost_setup(config: dict[str, Any]) -> None:
+async def rewardhost_setup(config: dict[str, Any], first: bool, workers: int, timeout: float | None) -> None:
     global settings, client
     settings = Settings.parse(config)
-    client = Client(settings.url, settings.model, **settings.client)
+    limits = settings.client if timeout is None else {"request_timeout": timeout, **settings.client}
+    if rate := limits.get("requests_per_minute"):
+        limits = {**limits, "requests_per_minute": rate / workers}
+    client = Client(settings.url, settings.model, **limits)
     try:
-        await client.check()
+        await client.check(may_be_down=not first)
     except BaseException:
         await client.close()
         raise
@@ -37,7 +39,7 @@ async def rewardhost_shutdown() -> None:
 
 
 # The client keeps the time, since only it can tell a row that waits its turn from one that the server has lost.
-@reward(adds=ADDS, options=OPTIONS, concurrency=256, timeout=math.inf)
+@reward(reads=lambda config: columns_for(settings), adds=ADDS, options=OPTIONS, concurrency=256, self_timed=True)
 async def judge(
     completion: FinalText, prompt: str | None = None, truncated: bool = False, **columns: Any
 ) -> dict[str, Any]:

@@ -65,6 +65,14 @@ class Question(NamedTuple):
         return fenced.join(self.parts) + _CLOSING.format(fence=fence, verdict=verdict)
 
 
+def columns_for(settings: Settings) -> dict[str, str]:
+    """The columns to read beside the completion and the prompt, with their types."""
+    names = (settings.template or (_REFERENCE if settings.rubric is None else _RUBRIC)).columns
+    if isinstance(settings.rubric, str):
+        names = [*names, settings.rubric]
+    return {name: "any" for name in names if name != "prompt"}
+
+
 def questions_for(settings: Settings, row: Mapping[str, Any]) -> list[Question]:
     if not settings.template:  # ours can do without the prompt
         row = {**row, "prompt": row.get("prompt") or ""}

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from rewardhost import BadInput, ConfigError, SchemaMismatch
+from rewardhost import BadInput, ConfigError
 
 from .fencing import defuse
 
@@ -38,9 +38,7 @@ class Template:
 
 
 def value_of(row: Mapping[str, Any], column: str) -> Any:
-    if column not in row:
-        raise SchemaMismatch(f"the judge needs the column {column!r}; the batch has {sorted(row)}", column=column)
-    if (value := row[column]) is None or value != value:  # NaN is how pandas says "missing"
+    if (value := row.get(column)) is None or value != value:  # NaN is how pandas says "missing"
         raise BadInput(f"column {column!r} is null")
     return value
 

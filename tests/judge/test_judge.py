@@ -237,6 +237,39 @@ def test_a_bad_config_is_refused_at_load(load, config, message):
     assert KEY not in str(caught.value)
 
 
+def test_waiting_its_turn_does_not_use_up_a_rows_timeout(load, server):
+    scores = load("sidecar", {"timeout": 0.5}, requests_per_minute=600).score(rows(*map(str, range(12))))
+    assert scores.rewards == [float(row == 4) for row in range(12)]
+
+
+def test_a_stall_is_no_timeout_under_the_users_timeout_either(load, server):
+    server.respond = in_turn(STALL)
+    scores = load("sidecar", {"timeout": 0.5}, patience=0.1).score(rows("4"))
+    assert scores.faults[0].kind == "raised" and "said nothing for 0.5 s" in scores.faults[0].message
+
+
+@pytest.mark.parametrize(("backend", "settings"), [("python", {}), ("sidecar", {}), ("sidecar", {"workers": 2})])
+def test_a_server_that_dies_gives_faults_until_it_is_back(load, server, backend, settings):
+    handle = load(backend, settings, patience=1)
+    server.stop()
+    assert [fault.kind for fault in handle.score(rows(*map(str, range(400)))).faults] == ["raised"] * 400
+    server.start()
+    assert handle.score(rows("4", "5")).rewards == [1, 0]
+
+
+def test_workers_share_the_rate(load, server):
+    handle = load("sidecar", {"workers": 2}, requests_per_minute=60)
+    with pytest.raises(TimeoutError):  # each may send at once, and then after two seconds
+        asyncio.run(asyncio.wait_for(handle.ascore(rows(*map(str, range(20)))), 1.3))
+    assert len(server.seen) <= 2
+
+
+def test_it_reads_only_the_columns_that_it_needs(load):
+    assert load().score(rows("4", image=[object()])).rewards == [1]
+    reads = load(template="{topic} {completion}", rubric="marks").description.reads
+    assert reads.keys() == {"completion", "prompt", "truncated", "topic", "marks"}
+
+
 def test_without_a_server(host):
     with pytest.raises(ConfigError, match="needs a server"):
         host.load("builtin:judge", backend="python")
