@@ -43,10 +43,11 @@ $(VENV)/.base: pyproject.toml
 	touch $@
 
 $(VENV)/.test: $(VENV)/.base
-	$(BIN)/pip install -q -e '.[tables]' --group test --group lint
+	$(BIN)/pip install -q -e '.[http,instructions,tables]' --group test --group lint
 	touch $@
 
-# verl, OpenRLHF and skyrl-gym come without their dependencies, which need GPUs; the parts used here do not.
+# verl, OpenRLHF, lm-eval and skyrl-gym come without their many dependencies, some of which need GPUs;
+# the parts used here do not.
 $(VENV)/.heavy: $(VENV)/.test
 	$(BIN)/pip install -q torch==2.13.0
 	$(BIN)/pip install -q -e '.[ray]' --group heavy
@@ -55,5 +56,5 @@ $(VENV)/.heavy: $(VENV)/.test
 
 $(VENV)/.bench: $(VENV)/.heavy
 	$(BIN)/pip install -q --group bench
-	$(BIN)/pip install -q --no-deps skyrl-gym
+	$(BIN)/pip install -q --no-deps lm-eval skyrl-gym
 	touch $@

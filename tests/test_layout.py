@@ -61,7 +61,7 @@ def test_sample_plugins_use_only_the_public_api():
     assert names and names <= {*rewardhost.__all__, "sample_plugins", *MAY_IMPORT["sample_plugins"]}
 
 
-@pytest.mark.parametrize("module", ["rewardhost", "rewardhost.env", "rewardhost.pipeline", "rewardhost.testing"])
+@pytest.mark.parametrize("module", [f"rewardhost{part}" for part in ("", ".client", ".env", ".pipeline", ".testing")])
 def test_public_names_are_listed(module):
     page = (ROOT / "docs" / "api.md").read_text()
     assert [name for name in importlib.import_module(module).__all__ if f"`{name}`" not in page] == []

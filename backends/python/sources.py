@@ -91,9 +91,17 @@ class Code:
             for module in _imports(*unread.pop(), self):
                 if module.endswith("*"):
                     self._read_all(module[:-1].rpartition(".")[0])
-                elif (path := self.file_of(module)) and path not in seen:
+                elif (path := self.file_of(module) or self._bundled_part(module)) and path not in seen:
                     seen.add(path)
                     unread.append((module, path))
+
+    def _bundled_part(self, module: str) -> str | None:
+        """A bundled reward's other files are imported as usual. They are read so that a run can tell if they change."""
+        package = ".".join(self.module.split(".")[:2])
+        if not (package.startswith("rewardhost.") and module.startswith(f"{package}.")):
+            return None
+        installed = os.path.dirname(importlib.import_module("rewardhost").__path__[0])
+        return _source_file(os.path.join(installed, *module.split(".")), {})
 
     def _read_all(self, package: str) -> None:
         """The name of a module is worked out at run time, so it may be any in that package, or any at all."""

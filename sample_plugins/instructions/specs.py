@@ -1,14 +1,12 @@
 """Reads a row's instructions, in the shapes that IFEval, Tulu 3 and Nemotron store them."""
 
-import ast
 import difflib
-import json
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Any
 
 from rewardhost import BadInput
 
+from ..answers import unspelled
 from .arguments import Arguments
 from .checks import Check
 from .kinds import IFEVAL, TULU
@@ -33,11 +31,9 @@ def _decoded(value: Any) -> Any:
         return value
     if len(value) > LONGEST_SPEC:
         raise BadInput(f"a spec should have at most {LONGEST_SPEC:,} characters")
-    with suppress(ValueError, RecursionError):
-        return json.loads(value)
-    with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-        return ast.literal_eval(value)
-    raise BadInput(f"a spec that is a text should be JSON or a Python literal, but is {value!r:.80}")
+    if (decoded := unspelled(value)) is value:
+        raise BadInput(f"a spec that is a text should be JSON or a Python literal, but is {value!r:.80}")
+    return decoded
 
 
 def _instructions(spec: Any) -> Iterator[tuple[Any, Any]]:

@@ -1,14 +1,13 @@
 """A row's choices, and which of them its gold answer names."""
 
-import ast
-import json
 import re
-from contextlib import suppress
 from functools import cached_property
 from string import ascii_uppercase
 from typing import Any
 
 from rewardhost import BadInput
+
+from ..answers import unspelled
 
 LETTERS = tuple(ascii_uppercase)
 
@@ -87,11 +86,8 @@ class Choices:
 
 def _texts(column: Any) -> list[str]:
     """From a list, ARC's `{text, label}`, or a table by letter; or from any of those spelled as text."""
-    if isinstance(column, str) and column.strip():
-        for parse in (json.loads, ast.literal_eval):  # pandas writes Python's own spelling
-            with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-                column = parse(column)
-                break
+    if isinstance(column, str):
+        column = unspelled(column.strip())
     if isinstance(column, dict):
         column = (
             column["text"] if "text" in column else [text for _, text in sorted(column.items()) if text is not None]

@@ -2,6 +2,7 @@
 
 import re
 import runpy
+from pathlib import Path
 
 import pytest
 from support import ROOT, SHARED, columns_of, read_rows, require
@@ -121,6 +122,11 @@ def test_a_tolerance_is_relative(judge):
 def test_bad_options_are_refused(host, config):
     with pytest.raises(ConfigError, match=next(iter(config))):
         host.load("builtin:math", backend="python", config=config)
+
+
+def test_a_run_knows_every_file_that_its_verdicts_depend_on(builtin):
+    files = {path.name for path in (ROOT / "sample_plugins" / "math").glob("*.py")} | {"stated.py", "answers.py"}
+    assert {Path(path).name for path in builtin("math").sources} == files
 
 
 def test_it_has_no_timeout(builtin):
