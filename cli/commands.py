@@ -264,3 +264,18 @@ def include() -> None:
     from rewardhost.backends.c.compiler import include_dir
 
     click.echo(include_dir())
+
+
+@main.command(short_help="Serve a config's rewards to a whole cluster, over HTTP.")
+@click.option("--config", required=True, metavar="FILE", help="A TOML file of [[step]] tables.")
+@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on; 0.0.0.0 for all.")
+@click.option("--port", type=click.IntRange(0, 65535), default=8642, show_default=True, help="0 takes a free one.")
+@click.option("--run", metavar="ID", help="Record every row as this training run.")
+def serve(**request: Any) -> None:
+    """Run one pipeline for all ranks and actors. SIGHUP reloads it, and SIGTERM ends it after the open requests.
+
+    Every request needs the token, which is $REWARDHOST_TOKEN, or else is made and printed.
+    """
+    from .serving import serve_config
+
+    serve_config(**request)

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from rewardhost.data.readers import DataFile
 from rewardhost.host.errors import suggest
 from rewardhost.host.paths import head
+from rewardhost.host.schema import FROM_ADAPTERS
 from rewardhost.insight.batches import Batches
 from rewardhost.pipeline import CompiledStep, Pipeline
 from rewardhost.pipeline.secrecy import leaks
@@ -47,6 +48,8 @@ def _facts(step: CompiledStep, steps: set[str]) -> Iterator[tuple[str, str]]:
     if step.unless:
         yield "unless", f"{step.unless} has a value"
     for name, read in step.reads.items():
+        if name in FROM_ADAPTERS:
+            continue
         origin = ", or else ".join(f"step {path}" if head(path) in steps else path for path in read.paths)
         yield "reads", f"{name} ({read.type})" + ("" if origin == name else f" from {origin}")
     if step.reads_all:

@@ -22,7 +22,9 @@ def replay_run(run: str, output: str | None, as_json: bool) -> None:
     began = time.perf_counter()
     info = run_info(run)
     records: Iterable[RecordedBatch | Trajectory] = replay(run)
-    summary = Summary(info.steps if info.kind == "pipeline" else (), "row")
+    summary = Summary(
+        [step for step in info.steps if step not in info.unjournaled] if info.kind != "rollout" else (), "row"
+    )
     with ExitStack() as stack:
         write = output and stack.enter_context(open_output(output, sys.stdout.buffer, [info.path.stat()]))
         for number, record in enumerate(records, 1):

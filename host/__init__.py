@@ -18,6 +18,7 @@ __all__ = [
     "handle",
     "job",
     "lazy",
+    "loop_thread",
     "meta",
     "options",
     "paths",
@@ -29,6 +30,7 @@ __all__ = [
     "scores",
     "slices",
     "supervisor",
+    "turns",
     "values",
     "wire",
 ]

@@ -85,7 +85,7 @@ class Job:
                 continue
             columns[name], nulls = column_types.convert(name, column, columns[name])
             if description.replies and column.kind in REPLY_KINDS:
-                columns[name] = description.replies.read(column.kind, columns[name], given)
+                columns[name] = description.replies.read(name, column.kind, columns[name], given)
             for row in nulls:
                 self._faults.setdefault(row, Fault(row, "input", f"column {name!r} is null"))
         # Many a reward would pay for matching nothing.

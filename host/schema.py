@@ -14,6 +14,9 @@ TEXT_KINDS = ("str", "texts", "plain_str", "turn", *REPLY_KINDS)
 SCALAR_KINDS = ("str", "final_text", "plain_str", "int", "float", "bool")
 KINDS = (*TEXT_KINDS, "int", "float", "bool", "list", "dict", "any")
 
+FROM_ADAPTERS = ("prompt_end", "completion_with_tokens", "reward_kwargs")
+"""Optional columns in which an adapter passes on what only its trainer knows."""
+
 _PLAIN = {str: "str", bool: "bool", int: "int", float: "float"}
 
 

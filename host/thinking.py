@@ -12,6 +12,7 @@ from .final_text import ReplyReader
 from .schema import Column
 from .turns import Message
 
+_TEXT = Column.of("plain_str?")
 _Tag = Annotated[str, StringConstraints(strip_whitespace=True, min_length=2)]
 
 
@@ -50,15 +51,19 @@ class Replies:
         self._reader = ReplyReader(thinking.tags or configured.tags, kept=texts.values())
         self._opened = opened if thinking.opened is None else thinking.opened
         self._told = thinking.opened is not None or "opened" in config
-        self.needs = {"truncated": Column.of("bool?")}
+        self.needs = {"truncated": Column.of("bool?"), "completion_with_tokens": _TEXT}
         """The columns that are consulted, whether or not the plugin reads them."""
         if thinking.opened is None and not opened:
-            self.needs["prompt"] = Column.of("plain_str?")
+            self.needs |= {"prompt": _TEXT, "prompt_end": _TEXT}
 
-    def read(self, kind: str, replies: list[Any], columns: Mapping[str, list[Any]]) -> list[Any]:
+    def read(self, name: str, kind: str, replies: list[Any], columns: Mapping[str, list[Any]]) -> list[Any]:
         """`replies` are texts, messages and nulls. `columns` are as the caller gave them."""
         reader = self._reader
-        prompts = columns.get("prompt") if "prompt" in self.needs else None
+        if name == "completion":
+            replies = _preferring(columns.get("completion_with_tokens"), replies)
+        prompts = None
+        if "prompt" in self.needs:
+            prompts = _preferring(columns.get("prompt_end"), columns.get("prompt") or [])
         opened = list(map(reader.is_opened_by, prompts)) if prompts else [self._opened] * len(replies)
         if kind == "thinking_and_text":
             if not self._told and not all(isinstance(prompt, str) for prompt in prompts or repeat(None, len(replies))):
@@ -74,3 +79,10 @@ class Replies:
         truncated = convert("truncated", self.needs["truncated"], columns.get("truncated", []))[0]
         rows = zip(replies, opened, truncated or repeat(None), strict=False)
         return [None if row[0] is None else reader.final_text(*row) for row in rows]
+
+
+def _preferring(texts: list[Any] | None, others: list[Any]) -> list[Any]:
+    """The text in each row that has one, and else the other value."""
+    if not texts:
+        return others
+    return [text if isinstance(text, str) else other for text, other in zip(texts, others or texts, strict=True)]

@@ -1,161 +1,82 @@
-"""What every trainer's adapter does: own a pipeline, give it plain columns, and stand guard over `None`."""
+"""What every trainer's adapter does: start its source of rewards on first use, once in each process."""
 
-import logging
 import os
 import threading
 import uuid
 import weakref
-from collections.abc import Iterable, Mapping
-from functools import cache, lru_cache
+from functools import cache
 from pathlib import Path
-from typing import Any, ClassVar, get_args
+from typing import Any, ClassVar
 
-from rewardhost.host import forks, wire
+from rewardhost.host import forks
 from rewardhost.host.errors import ConfigError
-from rewardhost.host.paths import alternatives, first_present, head
-from rewardhost.host.schema import TEXT_KINDS
-from rewardhost.host.scores import Fault, FaultKind, Scores
 from rewardhost.pipeline import Pipeline
 
-_NO_FAULTS = {f"faults/{kind}": 0.0 for kind in get_args(FaultKind)}
+from .source import Backing, Local, Source
 
-# Trainers put live objects among the plain data of these: images in messages, tools in a rollout's notes.
-_MIXED = {"prompt", "extra_info"}
-
-
-class Loaded:
-    """A running pipeline, and what an adapter needs to know about it on every call."""
-
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.pipeline = pipeline = Pipeline.from_config(path)
-        try:
-            self.inputs, self.reads_all = pipeline.inputs, pipeline.reads_all
-        except BaseException:
-            pipeline.close()
-            raise
-        self.grouped = [step.name for step in pipeline.steps if step.group_by]
-        # A column that is read as text loses its live objects in the conversion.
-        reads = [read for step in pipeline.steps for read in step.reads.values()]
-        whole = (path for read in reads if read.type.kind not in TEXT_KINDS for path in read.paths)
-        self._mixed = _MIXED if self.reads_all else {head(source) for source in whole} & _MIXED
-        self.step_keys = {f"reward/{step.name}": step.name for step in pipeline.steps}
-
-    def reads(self, name: str) -> bool:
-        return self.reads_all or name in self.inputs
-
-    def batch(self, columns: dict[str, Any]) -> dict[str, list[Any]]:
-        """The columns, without the live objects that a step would get without having asked for them."""
-        if not self._mixed:
-            return columns
-        batch = dict(columns)
-        for name, values in columns.items():
-            if name in self._mixed or (self.reads_all and name not in self.inputs):
-                try:
-                    batch[name] = _plain(values)
-                except wire.Unsendable:
-                    del batch[name]
-                    say_left_out(name)
-        return batch
-
-    def refuse_groups(self, why: str) -> None:
-        if self.grouped:
-            raise ConfigError(f"{self.path}: step {self.grouped[0]!r} has a group_by and needs whole groups, but {why}")
-
-    def numbers(self, scores: Scores, why: str) -> list[Any]:
-        """The rewards, with `on_none` in place of `None`. `why` says why the trainer cannot take `None`."""
-        if None not in scores.rewards:
-            return scores.rewards
-        if (on_none := self.pipeline.on_none) is not None:
-            return [on_none if reward is None else reward for reward in scores.rewards]
-        row = scores.rewards.index(None)
-        faults = (f"step {f.step!r} faulted ({f.kind}): {f.message}" for f in scores.faults if f.row == row)
-        raise ConfigError(
-            f"a row has no reward, and {why}. Say what such a row is worth with a line such as `on_none = 0.0` "
-            f"at the top of {self.path}. The row has none because {next(faults, 'no step applied to it')}"
-        )
-
-    def exports(self, scores: Scores) -> dict[str, list[Any]]:
-        exported = {}
-        for key, source in self.pipeline.export.items():
-            absent = [None] * len(scores.rewards)  # a column that a plugin adds only to some rows
-            exported[key] = first_present([scores.columns.get(path, absent) for path in alternatives(source)])
-        return exported
+Rewards = str | os.PathLike[str] | Pipeline
+"""A config file, a server's URL, or a pipeline."""
 
 
-def fault_counts(faults: Iterable[Fault]) -> dict[str, float]:
-    """Every kind, even where it did not occur: trainers want the same keys from all rows and ranks."""
-    counts = _NO_FAULTS.copy()
-    for fault in faults:
-        counts[f"faults/{fault.kind}"] += 1
-    return counts
-
-
-@lru_cache
-def say_left_out(name: str) -> None:
-    logging.getLogger("rewardhost.integrations").warning("%r is not plain data, so plugins do not get it", name)
-
-
-def _plain(value: Any) -> Any:
-    """The value without those entries of its maps that are no data. `Unsendable` if that is not enough."""
-    try:
-        wire.pack(value)
-    except wire.Unsendable:
-        if isinstance(value, list | tuple):
-            return [_plain(item) for item in value]
-        if not isinstance(value, Mapping):
-            raise
-        kept = {}
-        for key, item in value.items():
-            try:
-                kept[key] = _plain(item)
-            except wire.Unsendable:
-                say_left_out(str(key))
-        return kept
-    return value
+def _is_url(rewards: Rewards) -> bool:
+    return isinstance(rewards, str) and rewards.startswith(("http://", "https://"))
 
 
 class Adapter:
-    """Loads its pipeline on first use. All copies that pickling makes of it share one pipeline in each process."""
+    """All copies that pickling makes of it share one pipeline in each process. With `run`, it records every row."""
 
     _made: ClassVar["weakref.WeakValueDictionary[str, Adapter]"] = weakref.WeakValueDictionary()
 
-    def __init__(self, config: str | os.PathLike[str], _identity: str | None = None) -> None:
-        self._path = Path(config).expanduser().absolute()
-        self.__name__ = self._path.stem
+    def __init__(self, rewards: Rewards, run: str | None = None, _identity: str | None = None) -> None:
+        self.__name__ = "rewardhost"
+        if not (isinstance(rewards, Pipeline) or _is_url(rewards)):
+            rewards = Path(rewards).expanduser().absolute()
+            self.__name__ = rewards.stem
+            if _identity is None and not rewards.is_file():
+                raise ConfigError(f"there is no config file {str(rewards)!r}")
+        self._rewards, self._run = rewards, run
         # Not the path: an adapter that is made after the file was edited must not get the old pipeline.
         self._identity = _identity or uuid.uuid4().hex
-        if _identity is None and not self._path.is_file():
-            raise ConfigError(f"there is no config file {str(self._path)!r}")
         self._made[self._identity] = self
-        self._loaded: Loaded | None = None
+        self._source: Source | None = None
         self._lock = threading.Lock()
         forks.watch(self)
 
-    def load(self) -> Loaded:
+    def load(self) -> Source:
         """Start the plugins now, if they are not running, and not in the first training step."""
-        if self._loaded is None:
+        if self._source is None:
             with self._lock:
-                self._loaded = self._loaded or Loaded(self._path)
-        return self._loaded
+                self._source = self._source or Source(self._backing(), self._run)
+        return self._source
+
+    def _backing(self) -> Backing:
+        if isinstance(self._rewards, Pipeline):
+            return Local(self._rewards, "the pipeline's config", owns=False)
+        if isinstance(self._rewards, str):
+            from .remote import Remote
+
+            return Remote(self._rewards)
+        return Local(Pipeline.from_config(self._rewards), str(self._rewards), owns=True)
 
     def close(self) -> None:
-        """Stop the plugins. A later call would load them again."""
+        """Stop the plugins that it started. A later call would load them again."""
         with self._lock:
-            loaded, self._loaded = self._loaded, None
-        if loaded:
-            loaded.pipeline.close()
+            source, self._source = self._source, None
+        if source:
+            source.close()
 
     def after_fork(self) -> None:
         self._lock = threading.Lock()
 
     def __reduce__(self) -> Any:
-        return _copy, (type(self), str(self._path), self._identity)
+        if isinstance(self._rewards, Pipeline):
+            raise TypeError("a Pipeline cannot be pickled; give the adapter its config file, or a server's URL")
+        return _copy, (type(self), self._rewards, self._run, self._identity)
 
     def __repr__(self) -> str:
-        return f"<{type(self).__name__} for {self._path}>"
+        return f"<{type(self).__name__} for {str(self._rewards).partition('?')[0]}>"  # a URL's query has its token
 
 
 @cache
-def _copy(kind: type[Adapter], path: str, identity: str) -> Adapter:
-    return kind._made.get(identity) or kind(path, identity)
+def _copy(kind: type[Adapter], rewards: Rewards, run: str | None, identity: str) -> Adapter:
+    return kind._made.get(identity) or kind(rewards, run, identity)

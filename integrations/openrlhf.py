@@ -5,91 +5,88 @@ reward_func = rewardhost.integrations.openrlhf.reward_func("run.toml")
 """
 
 import logging
-import os
 import re
 import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
 from rewardhost.host.errors import RewardHostError, SchemaMismatch, show
-from rewardhost.host.scores import Scores
+from rewardhost.host.scores import Columns, Scores
+from rewardhost.host.turns import END_TOKENS
 
-from .adapter import Adapter, Loaded, fault_counts
+from . import metrics
+from .adapter import Adapter, Rewards
+from .source import Source
 
 __all__ = ["RewardFunc", "reward_func"]
 
-_END_TOKENS = (
-    *("<|endoftext|>", "<|im_end|>", "<|eot_id|>", "<|eom_id|>", "<|end_of_text|>", "<|end|>", "<|return|>"),
-    *("</s>", "<eos>", "<end_of_turn>", "<｜end▁of▁sentence｜>"),
-)
-# What survives encoding and decoding: characters other than spaces, and one of a run of an image's tokens.
-_MARK = re.compile(r"(<\|\w+\|>|<image\w*>)\1*|[^\s\ufffd]")
+# What survives encoding and decoding: characters other than spaces, and not the tokens that an image becomes.
+_MARK = re.compile(r"<[|\w]{0,20}?(?:image|img|vision|video|audio)[|\w]{0,20}>|\[IMG\w*\]|([^\s\ufffd])", re.IGNORECASE)
 _LEAST_OVERLAP = 32  # characters of a truncated prompt; fewer could match by chance
 
 
 class RewardFunc(Adapter):
     def __call__(self, queries: Sequence[str], prompts: Sequence[str], labels: Sequence[Any]) -> dict[str, Any]:
         try:
-            return self._score(queries, prompts, labels)
+            source = self.load()
+            return reply_to(source, source.score(*batch_of(source, queries, prompts, labels)))
         except RewardHostError as error:
             # OpenRLHF catches it, goes on without a reward, and fails later for no visible reason.
             logging.getLogger("rewardhost.openrlhf").error("%s", error)
             raise
 
-    def _score(self, queries: Sequence[str], prompts: Sequence[str], labels: Sequence[Any]) -> dict[str, Any]:
-        loaded = self.load()
-        loaded.refuse_groups("OpenRLHF scores one row a call")
-        completions = [_completion(query, prompt) for query, prompt in zip(queries, prompts, strict=True)]
-        batch = {"completion": completions, "prompt": prompts, "answer": labels, "query": queries}
-        scores = loaded.pipeline.score(batch)
-        rewards = loaded.numbers(scores, "OpenRLHF cannot mask a row")
 
-        exported = loaded.exports(scores).get("scores", rewards)
-        filtered = [reward if own is None else own for reward, own in zip(rewards, exported, strict=True)]
-        logs = [_logs(loaded, scores, row) for row in range(len(rewards))]
-        if len(rewards) == 1:  # OpenRLHF sends one row a call, and wants bare numbers for it
-            return {"rewards": rewards[0], "scores": filtered[0], "extra_logs": logs[0]}
-        columns = {key: [log[key] for log in logs] for key in (logs[0] if logs else ())}
-        return {"rewards": rewards, "scores": filtered, "extra_logs": columns}
+def reward_func(config: Rewards, run: str | None = None) -> RewardFunc:
+    """A config file, a `Pipeline` or a server's URL. `run` records every row."""
+    return RewardFunc(config, run)
 
 
-def reward_func(config: str | os.PathLike[str]) -> RewardFunc:
-    """The pipeline in a TOML file."""
-    return RewardFunc(config)
+def batch_of(
+    source: Source, queries: Sequence[str], prompts: Sequence[str], labels: Sequence[Any]
+) -> tuple[Columns, Columns]:
+    source.refuse_groups("OpenRLHF scores one row a call")
+    pairs = list(zip(queries, prompts, strict=True))
+    responses = [
+        query[len(prompt) if query.startswith(prompt) else _prompt_end(query, prompt) :] for query, prompt in pairs
+    ]
+    completions = [without_end_token(text) for text in responses]
+    batch = {"completion": completions, "prompt": list(prompts), "answer": list(labels), "query": list(queries)}
+    return batch, {"truncated": list(map(_is_truncated, responses, prompts))}
 
 
-def _logs(loaded: Loaded, scores: Scores, row: int) -> dict[str, float]:
-    """Each value becomes a tensor, so none may be `None`. A step's mean is `reward/STEP` over `applied/STEP`."""
-    logs = fault_counts(fault for fault in scores.faults if fault.row == row)
-    for key, step in loaded.step_keys.items():
-        reward = scores.columns[step][row]
-        logs[key], logs[f"applied/{step}"] = reward or 0.0, float(reward is not None)
-    return logs
+def reply_to(source: Source, scores: Scores) -> dict[str, Any]:
+    rewards = source.numbers(scores, "OpenRLHF cannot mask a row")
+    exported = metrics.first_of(source.outline.export.get("scores", ()), scores)
+    filtered = [reward if own is None else own for reward, own in zip(rewards, exported, strict=True)]
+    logs = [metrics.totals(source.outline, scores, row) for row in range(len(rewards))]
+    if len(rewards) == 1:  # OpenRLHF sends one row a call, and wants bare numbers for it
+        return {"rewards": rewards[0], "scores": filtered[0], "extra_logs": logs[0]}
+    columns = {key: [log[key] for log in logs] for key in (logs[0] if logs else ())}
+    return {"rewards": rewards, "scores": filtered, "extra_logs": columns}
 
 
-def _completion(query: str, prompt: str) -> str:
-    """The response alone, without the token that ended it."""
-    text = query[len(prompt) if query.startswith(prompt) else _prompt_end(query, prompt) :]
-    if text.endswith(_END_TOKENS):
-        return text[: text.rindex("<")]
-    return text
+def without_end_token(response: str) -> str:
+    return next((response.removesuffix(token) for token in END_TOKENS if response.endswith(token)), response)
+
+
+def _is_truncated(response: str, prompt: str) -> bool | None:
+    """A missing end token shows it, if the prompt has one that we know. But a closing tag may be a stop string."""
+    if response.endswith(END_TOKENS):
+        return False
+    return True if not response.endswith(">") and any(token in prompt for token in END_TOKENS) else None
 
 
 def _prompt_end(query: str, prompt: str) -> int:
     """A query is decoded from tokens, so its prompt may have been normalised, or have lost its start."""
-    marks = list(_MARK.finditer(query))
-    decoded = "".join(mark[1] or mark[0] for mark in marks)
+    marks = [mark for mark in _MARK.finditer(query) if mark[1]]
+    decoded = "".join(mark[1] for mark in marks)
     for form in (prompt, unicodedata.normalize("NFC", prompt), unicodedata.normalize("NFKC", prompt)):
-        whole = "".join(mark[1] or mark[0] for mark in _MARK.finditer(form))
+        whole = "".join(_MARK.findall(form))
         start = 0 if decoded.startswith(whole) else whole.find(decoded[:_LEAST_OVERLAP])
         while start >= 0 and not decoded.startswith(whole[start:]):
             start = whole.find(decoded[:_LEAST_OVERLAP], start + 1)
         if start == 0 or 0 < start <= len(whole) - _LEAST_OVERLAP:
-            left, end = len(whole) - start, 0
-            for mark in marks:
-                if left <= 0:
-                    break
-                left, end = left - len(mark[1] or mark[0]), mark.end()
+            end = marks[len(whole) - start - 1].end() if whole else 0
             spaces = form[len(form.rstrip()) :]
             return end + len(spaces) * query.startswith(spaces, end)
     raise SchemaMismatch(

@@ -3,4 +3,4 @@
 Other folders import the modules that are listed here.
 """
 
-__all__ = ["catalog", "effect", "errors", "file", "run_files"]
+__all__ = ["catalog", "effect", "errors", "file", "run_files", "training"]

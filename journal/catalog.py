@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal
 
-from . import run_files
+from . import run_files, training
 from .errors import JournalError
 from .file import Journal, no_such_run, run_ids
 
@@ -19,10 +19,10 @@ class RunInfo:
     """In bytes."""
     updated: datetime
     started: datetime | None = None
-    kind: Literal["pipeline", "rollout"] | None = None
+    kind: Literal["pipeline", "rollout", "training"] | None = None
     steps: tuple[str, ...] = ()
     unjournaled: tuple[str, ...] = ()
-    """The steps with `journal = false`. A run that has one cannot be replayed."""
+    """The steps with `journal = false`. A run that has one cannot be replayed, unless it is of training."""
     rows: int = 0
     """The rows that every journaled step has recorded, or a rollout's episodes."""
     problem: str | None = None
@@ -43,6 +43,8 @@ def runs() -> list[RunInfo]:
 
 def run_info(run: str) -> RunInfo:
     """Raises `JournalError` if there is no such run, or it cannot be read."""
+    if run_files.training_folder(run).exists():
+        return _training_info(run)
     with Journal(run) as journal:
         header = journal.require_header()
         steps = header["steps"]
@@ -58,8 +60,25 @@ def run_info(run: str) -> RunInfo:
     )
 
 
+def _training_info(run: str) -> RunInfo:
+    reader = training.TrainingReader(run)
+    if not (headers := reader.headers()):
+        raise JournalError(f"run {run!r} has recorded nothing")
+    return replace(
+        _on_disk(run),
+        started=datetime.fromtimestamp(min(header["started"] for header in headers), UTC),
+        kind="training",
+        steps=tuple(dict.fromkeys(step for header in headers for step in header["steps"])),
+        unjournaled=tuple(dict.fromkeys(step for header in headers for step in header["unjournaled"])),
+        rows=reader.count(),
+    )
+
+
 def _on_disk(run: str) -> RunInfo:
-    *sides, path = run_files.files_of(run_files.path_of(run))
+    if (path := run_files.training_folder(run)).exists():
+        sides = list(path.iterdir())
+    else:
+        *sides, path = run_files.files_of(run_files.path_of(run))
     stats = [path.stat()]
     for side in sides:
         with suppress(FileNotFoundError):
@@ -71,9 +90,11 @@ def _on_disk(run: str) -> RunInfo:
 def delete_run(run: str) -> None:
     """Remove a run's files, even damaged ones. A run that is being written is refused."""
     path = run_files.path_of(run)
-    if not path.exists():
+    if not (path.exists() or run_files.training_folder(run).exists()):
         raise no_such_run(run)
     try:
+        if not path.exists():
+            return training.delete(run)
         lock = run_files.WriterLock(path)
         try:
             for file in run_files.files_of(path):

@@ -94,6 +94,8 @@ class Journal:
         self._writer: run_files.WriterLock | None = None
         self._turn = threading.RLock()
         self._gone = "was closed"
+        if run_files.training_folder(run).exists():
+            raise JournalError(f"run {run!r} is a training run, which cannot be resumed; use a new run id")
         if not (write or self.path.exists()):
             raise no_such_run(run)
         try:
@@ -238,7 +240,10 @@ class Journal:
 
 
 def run_ids() -> list[str]:
-    return [path.stem for path in run_files.folder().glob(f"*{run_files.SUFFIX}") if run_files.ID.fullmatch(path.stem)]
+    paths = (
+        path for path in run_files.folder().glob("*") if path.suffix in (run_files.SUFFIX, run_files.TRAINING_SUFFIX)
+    )
+    return [path.stem for path in paths if run_files.ID.fullmatch(path.stem)]
 
 
 def no_such_run(run: str) -> JournalError:

@@ -13,6 +13,7 @@ from rewardhost.host.errors import ConfigError, show
 from .errors import JournalError
 
 SUFFIX = ".sqlite"
+TRAINING_SUFFIX = ".training"
 ID = re.compile(r"\w[\w.+=@-]{0,127}", re.ASCII)
 
 _LOCAL = {"bcachefs", "btrfs", "ext2", "ext3", "ext4", "f2fs", "overlay", "tmpfs", "xfs", "zfs"}
@@ -28,6 +29,10 @@ def path_of(run: str) -> Path:
             f"a run id is up to 128 ASCII letters, digits and _ . + = @ -, from a letter or digit on, not {show(run)}"
         )
     return folder() / (run + SUFFIX)
+
+
+def training_folder(run: str) -> Path:
+    return path_of(run).with_suffix(TRAINING_SUFFIX)
 
 
 def files_of(path: Path) -> list[Path]:

@@ -1,7 +1,7 @@
 """Steps over one table, rollouts against an environment, and the journal of both.
 
 Names resolve on first use, so that a pipeline with no run id imports neither sqlite3 nor the environment.
-Other folders import these names, and the modules `config` and `secrecy`.
+Other folders import these names, and the modules `config`, `outline`, `secrecy` and `training`.
 """
 
 from typing import TYPE_CHECKING

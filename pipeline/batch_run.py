@@ -66,6 +66,8 @@ class BatchRun:
         self._table = table = Table(loaded.plan, batch, loaded.unseen)
         if len(loaded.plan.steps) > 1:  # a lone step finds its own problems before it scores
             table.check(thorough=False)
+        if loaded.routes:
+            loaded.routes.note(table)
         self._record = recorder and recorder.reserve(table)
         self.waiting = dict(enumerate(loaded.plan.steps))
         self.running: dict[int, Task] = {}

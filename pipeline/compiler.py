@@ -130,6 +130,8 @@ class _Compiler:
     def _reads(self, step: Step, description: Description | None) -> tuple[dict[str, Read], frozenset[str]]:
         who = f"step {step.meta.name!r}"
         types = description.needs if description else {}
+        if "completion" in step.columns or "completion" in self._columns:
+            types.pop("completion_with_tokens", None)  # that would be of another text
         for name, declared in (step.meta.input_schema or {}).items():
             wanted = types.get(name, declared)
             if not _fits(declared, wanted):

@@ -11,6 +11,7 @@ from typing import Any
 from rewardhost.host import wire
 from rewardhost.host.handle import Handle
 from rewardhost.host.options import DESCRIPTIVE
+from rewardhost.host.schema import FROM_ADAPTERS
 
 from .loaded import LoadedSteps
 from .plan import CompiledStep
@@ -37,7 +38,7 @@ def _entry(step: CompiledStep, handle: Handle) -> dict[str, Any]:
         "plugin": [handle.description.name, handle.reference.attribute],
         "command": options.command,
         "cflags": options.cflags,
-        "columns": sorted((name, read.source) for name, read in step.reads.items()),
+        "columns": sorted((name, read.source) for name, read in step.reads.items() if name not in FROM_ADAPTERS),
         "when": step.when,
         "unless": step.unless,
         **step.meta.model_dump(include={"input_schema", "output_schema"}),

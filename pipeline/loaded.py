@@ -12,6 +12,7 @@ from rewardhost.host.paths import Source
 from .compiler import compile_steps
 from .config import Settings, Step
 from .plan import Plan
+from .routes import Routes
 from .unseen import UnseenPaths
 
 
@@ -34,6 +35,7 @@ class LoadedSteps:
         """One for each step, once all are loaded."""
         self.faults: list[FaultWatch] = []
         self.unseen = UnseenPaths()
+        self.routes: Routes | None = None
         try:
             self.plan = self._compile(load_all=False)
         except BaseException:
@@ -42,6 +44,7 @@ class LoadedSteps:
 
     def load_all(self) -> None:
         self.plan = self._compile(load_all=True)
+        self.routes = None if self.settings.require else Routes(self.plan)
         self.faults = [
             FaultWatch(step.options.max_fault_share, step=step.name, private=not step.meta.journal)
             for step in self.plan.steps

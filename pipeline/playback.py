@@ -14,6 +14,7 @@ from rewardhost.journal.errors import JournalError
 from rewardhost.journal.file import Journal, Span
 
 from .total import Outcome, Term, combine
+from .training import recorded_batches
 
 
 @dataclass(frozen=True)
@@ -26,17 +27,27 @@ class RecordedBatch:
 
 
 def replay(run: str) -> Iterator[RecordedBatch] | Iterator[Trajectory]:
-    """A pipeline's batches in row order, or a rollout's trajectories. `run_info(run).kind` says which.
+    """A pipeline's batches in row order, a training run's in the order of time, or a rollout's trajectories.
 
-    Faults are shown as they were recorded, and never raise. Rows that not every step got to are left out.
+    `run_info(run).kind` says which. Faults are shown as they were recorded, and never raise.
+    Rows that not every step got to are left out.
     """
     info = run_info(run)
+    if info.kind == "training":
+        return _training_batches(run)
     if info.unjournaled:
         raise JournalError(
             f"run {run!r} cannot be replayed: step {', '.join(map(repr, info.unjournaled))} has journal = false, "
             "so its results were never stored"
         )
     return _batches(run) if info.kind == "pipeline" else _trajectories(run)
+
+
+def _training_batches(run: str) -> Iterator[RecordedBatch]:
+    start = 0
+    for inputs, scores in recorded_batches(run):
+        yield RecordedBatch(start, inputs, scores)
+        start += len(scores.rewards)
 
 
 def _trajectories(run: str) -> Iterator[Trajectory]:

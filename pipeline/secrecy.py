@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from rewardhost.host.paths import folded, head, prefixes
+from rewardhost.host.schema import FROM_ADAPTERS
 
 from .plan import CompiledStep
 
@@ -12,6 +13,8 @@ def leaks(steps: Sequence[CompiledStep], may_store: Sequence[str]) -> Iterator[s
     names = {step.name for step in steps}
 
     def allowed(column: str) -> bool:
+        if column in (*FROM_ADAPTERS, "truncated"):  # they only say more of columns that are checked themselves
+            return True
         # Listing a step's reward does not list the other columns that it adds.
         return any(prefix in may_store for prefix in prefixes(column) if prefix == column or prefix not in names)
 

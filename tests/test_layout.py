@@ -19,10 +19,10 @@ MAY_IMPORT = {
     "journal": {"host"},
     "env": {"host", "journal"},
     "pipeline": {"host", "journal", "env"},
-    "integrations": {"host", "pipeline", "env"},
+    "integrations": {"host", "pipeline", "env", "client"},
     "data": {"host"},
     "insight": {"host", "journal", "pipeline", "data"},
-    "cli": {"host", "backends", "journal", "env", "pipeline", "data", "insight"},
+    "cli": {"host", "backends", "journal", "env", "pipeline", "data", "insight", "integrations"},
 }
 PACKAGE = ROOT / "src" / "rewardhost"
 

@@ -166,7 +166,7 @@ class _Call:
             if (name in convention.columns or name in required or convention.fills_defaults)
             and name not in (*config, *_LOGGERS, *_LIVE)
         }
-        self._not_rest = {*named, *config, *convention.columns, *convention.columns.values()}
+        self._not_rest = {*named, *config, *convention.columns, *convention.columns.values(), "reward_kwargs"}
 
         # Nulls reach the function, as they do in a trainer: a data set of several tasks is full of them.
         reads = {
@@ -176,6 +176,9 @@ class _Call:
         if "completion" in reads:
             optional = reads["completion"].optional
             reads["completion"] = Column(convention.text, optional, optional)
+        if convention is not _TRL:
+            reads["reward_kwargs"] = Column.of("dict?")
+        self._named = named.keys() - convention.columns.keys()
         # A data set of one task need not have a column to say which.
         settings = [name for name in named if name == "data_source" or name not in (*convention.columns, *_LOGGERS)]
         self.description: dict[str, Any] = {
@@ -196,6 +199,14 @@ class _Call:
                 arguments[name] = [{} for _ in range(rows)]
         return arguments
 
+    def settings(self, reward_kwargs: dict[str, Any] | None) -> dict[str, Any]:
+        """The step's config, over those of verl's `reward_kwargs` that the function takes."""
+        if not reward_kwargs:
+            return self.config
+        return {
+            key: value for key, value in reward_kwargs.items() if self._takes_rest or key in self._named
+        } | self.config
+
 
 class _WholeBatch:
     """A function of lists. It may normalise over them, so nothing declares its rows independent."""
@@ -208,7 +219,8 @@ class _WholeBatch:
 
     def rewardhost_score(self, batch: dict[str, list[Any]], rows: int) -> Any:
         arguments = self._call.arguments(batch, rows)
-        results = [self._call.function(**part, **self._call.config) for part in _by_trainer_state(arguments)]
+        settings = self._call.settings(next(iter(batch.get("reward_kwargs", ())), None))
+        results = [self._call.function(**part | settings) for part in _by_trainer_state(arguments)]
         return _joined_later(results) if any(map(inspect.isawaitable, results)) else _joined(results)
 
 
@@ -230,13 +242,13 @@ class _EachRow(RowReward):
     """A function of one row, as verl calls it."""
 
     def __init__(self, call: _Call, interrupts: tuple[type, ...]) -> None:
-        function, config = call.function, call.config
+        function = call.function
 
-        def now(**row: Any) -> Any:
-            return _renamed(function(**row, **config))
+        def now(reward_kwargs: Any = None, **row: Any) -> Any:
+            return _renamed(function(**row | call.settings(reward_kwargs)))
 
-        async def later(**row: Any) -> Any:
-            return _renamed(await function(**row, **config))
+        async def later(reward_kwargs: Any = None, **row: Any) -> Any:
+            return _renamed(await function(**row | call.settings(reward_kwargs)))
 
         super().__init__(later if RowReward(function, {}, interrupts).asynchronous else now, {}, interrupts)
         self._call = call
@@ -245,7 +257,8 @@ class _EachRow(RowReward):
         return {**self._call.description, "per_row": True, "asynchronous": self.asynchronous}
 
     def rewardhost_score(self, batch: Any, rows: int, config: object, progress: MutableSequence[int]) -> Any:
-        return super().rewardhost_score(self._call.arguments(batch, rows), rows, config, progress)
+        arguments = self._call.arguments(batch, rows) | {name: batch[name] for name in batch.keys() & {"reward_kwargs"}}
+        return super().rewardhost_score(arguments, rows, config, progress)
 
 
 def _renamed(result: Any) -> Any:

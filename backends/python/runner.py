@@ -27,7 +27,7 @@ from .plugin import PythonPlugin, unsendable
 from .sources import snapshot, snapshots
 
 if TYPE_CHECKING:
-    from .loop import LoopThread
+    from rewardhost.host.loop_thread import LoopThread
 
 
 class PythonRunner(Runner):
@@ -74,7 +74,7 @@ class _Loop:
         self._awaited: Future[Any] | None = None
 
     def submit(self, awaitable: Awaitable[Any]) -> Future[Any]:
-        from .loop import LoopThread
+        from rewardhost.host.loop_thread import LoopThread
 
         self._thread = self._thread or LoopThread()
         return self._thread.submit(awaitable)

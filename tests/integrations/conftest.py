@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 
 
@@ -44,3 +46,11 @@ def single(write):
         return str(write("only.toml", f'[[step]]\nname = "only"\nplugin = "only.py"\n{more}'))
 
     return single
+
+
+@pytest.fixture(autouse=True)
+def trainer_modules(request, monkeypatch):
+    """An adapter goes by which of a trainer's modules are loaded, and other tests load them."""
+    if not request.node.get_closest_marker("heavy") and request.node.path.name != "offline_cases.py":
+        for name in ("trl", "trl.experimental", "trl.trainer.async_grpo_trainer"):
+            monkeypatch.delitem(sys.modules, name, raising=False)

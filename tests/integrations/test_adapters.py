@@ -1,6 +1,7 @@
 """The adapters, called as their trainers call them. test_trainers.py has the trainers themselves."""
 
 import asyncio
+import math
 import multiprocessing
 import pickle
 import subprocess
@@ -14,6 +15,7 @@ import pytest
 
 from rewardhost import ConfigError, PluginFault, SchemaMismatch
 from rewardhost.integrations import openrlhf, trl, verl
+from rewardhost.pipeline import Pipeline
 
 SKIP = 'on_fault = "skip"'
 NO_FAULTS = {"faults/raised": 0, "faults/timeout": 0, "faults/crashed": 0, "faults/input": 0}
@@ -122,9 +124,85 @@ def test_verl_gets_the_same_keys_for_every_row(config, call):
         call(data_source="gsm8k", solution_str=text, ground_truth="4", extra_info=info, config=path)
         for text in ("4", "crash")
     )
-    assert good == {"score": 1.5, "acc": 1, "pred": "4", "reward/correct": 1, "reward/risky": 0.5, **NO_FAULTS}
-    assert bad.keys() == good.keys()
-    assert (bad["score"], bad["faults/crashed"], bad["reward/risky"]) == (-1, 1, None)
+    steps = {"reward/correct": 1, "reward/risky": 0.5, "applied/correct": 1, "applied/risky": 1}
+    assert good == {"score": 1.5, "acc": 1, "pred": "4", **steps, **NO_FAULTS}
+    assert bad.keys() == good.keys() and None not in bad.values()
+    assert (bad["score"], bad["faults/crashed"], bad["applied/risky"], bad["pred"]) == (-1, 1, 0, "")
+
+
+ROUTED = """
+    export = { acc = "numbers" }
+
+    [[step]]
+    name = "numbers"
+    plugin = "builtin:numeric_answer"
+    when = { data_source = "gsm8k" }
+
+    [[step]]
+    name = "words"
+    plugin = "builtin:exact_match"
+    when = { data_source = "trivia*" }
+
+    [[step]]
+    name = "repeats"
+    plugin = "builtin:repetition"
+"""
+
+
+def test_verls_accuracy_is_that_of_the_step_that_a_row_was_routed_to(write):
+    path = write("routed.toml", ROUTED)
+    rows = [("gsm8k", "4", "4"), ("gsm8k", "5", "4"), ("trivia_qa", "Oslo", "Oslo"), ("trivia_qa", "Bergen", "Oslo")]
+    assert [verl.compute_score(*row, config=path)["acc"] for row in rows] == [1, 0, 1, 0]
+
+
+def test_a_value_that_no_step_is_routed_for_is_said_once(write, caplog):
+    with Pipeline.from_config(write("routed.toml", ROUTED)) as pipeline:
+        for sources in (["gsm8k", "GSM8K", "GSM8K"], ["trivia_qa", "GSM8K", None]):
+            pipeline.score({"data_source": sources, "completion": ["4"] * 3, "answer": ["4"] * 3})
+    assert [record.getMessage() for record in caplog.records] == [
+        f"rows whose 'data_source' is {value} match the 'when' of none of numbers, words, so they get only repeats"
+        for value in ("'GSM8K' (str)", "None")
+    ]
+
+
+@pytest.mark.parametrize("rest", ["", ", **kwargs"])
+def test_a_verl_function_keeps_its_reward_kwargs_and_its_own_keys(single, rest):
+    path = single(f"""
+        def compute_score(solution_str, ground_truth, format_score=0.0, banned=(){rest}):
+            right = solution_str == ground_truth and solution_str not in banned
+            return {{"score": 1.0 if right else format_score, "acc": right, "pred": solution_str}}
+    """)
+    results = [verl.compute_score("a", text, "4", config=path, format_score=0.2, banned=["x"]) for text in "45"]
+    assert [(result["score"], result["acc"], result["pred"]) for result in results] == [
+        (1, True, "4"),
+        (0.2, False, "5"),
+    ]
+
+
+def test_each_adapter_takes_a_pipeline(config):
+    with Pipeline.from_config(config()) as pipeline:
+        function = trl.reward_func(pipeline)
+        assert function(prompts=["?"], completions=["4"], answer=["4"]) == [1]
+        with pytest.raises(TypeError, match="cannot be pickled"):
+            pickle.dumps(function)
+        function.close()
+        assert verl.compute_score("gsm8k", "4", "4", config=pipeline)["score"] == 1
+        assert openrlhf.reward_func(pipeline)(["?4"], ["?"], ["4"])["rewards"] == 1
+
+
+def test_trl_logs_the_same_keys_whichever_steps_apply(write):
+    function, logged = trl.reward_func(write("routed.toml", ROUTED)), [{}, {}]
+    for source, metrics in zip(("gsm8k", "trivia"), logged, strict=True):
+        function(prompts=["?"], completions=["4"], answer=["4"], data_source=[source], log_metric=metrics.__setitem__)
+    assert list(logged[0]) == list(logged[1]) and math.isnan(logged[0]["reward/words"])
+
+
+def test_a_trl_that_cannot_mask_is_refused_by_name(config, monkeypatch):
+    monkeypatch.setitem(sys.modules, "trl", SimpleNamespace(__version__="1.5.1"))
+    row = {"prompts": ["?"], "completions": ["4"], "answer": ["4"]}
+    with pytest.raises(ConfigError, match=r"TRL 1\.5\.1 would count that as 0"):
+        trl.reward_func(config(risky=SKIP))(**row)
+    assert trl.reward_func(config("on_none = 0.0", SKIP))(**row) == [1]
 
 
 def test_verl_takes_the_config_that_scores_its_data_files(single):
@@ -186,8 +264,10 @@ LONG = "<|im_start|>user\nA long question, whose example answer is \\boxed{4} .<
         (LONG, "\ufffd" + LONG[25:]),
         ("cafe\u0301 " + LONG, "café " + LONG),
         ("<|image_pad|>" + LONG, "<|image_pad|>" * 9 + LONG),
+        ("<start_of_image>" + LONG, "\n\n<start_of_image>" + "<image_soft_token>" * 256 + "<end_of_image>\n\n" + LONG),
+        ("<|image|>" + LONG, "<|image>" + "<|image|>" * 9 + "<image|>" + LONG),
     ],
-    ids=["the same", "spaces", "truncated", "normalised", "image"],
+    ids=["the same", "spaces", "truncated", "normalised", "image", "Gemma 3", "Gemma 4"],
 )
 def test_openrlhf_scores_the_response_alone(single, prompt, decoded):
     path = single(
@@ -196,6 +276,11 @@ def test_openrlhf_scores_the_response_alone(single, prompt, decoded):
     response = " No idea.\n</think></think>"
     reply = openrlhf.reward_func(path)([f"{decoded}{response}<|im_end|>"], [prompt], [response])
     assert reply == {"rewards": 1, "scores": 1, "extra_logs": {"reward/only": 1, "applied/only": 1, **NO_FAULTS}}
+
+
+def test_openrlhf_sees_a_response_that_was_cut_off(config):
+    queries = [LONG + response for response in ("So 4<|im_end|>", "So 4", "So \\boxed{4} and", "<answer>4</answer>")]
+    assert openrlhf.reward_func(config())(queries, [LONG] * 4, ["4"] * 4)["rewards"] == [1, 0, 1, 1]
 
 
 def test_openrlhf_never_guesses_where_the_response_begins(config):

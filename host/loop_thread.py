@@ -1,4 +1,4 @@
-"""The one lasting event loop of an `async` plugin that runs in this process."""
+"""A lasting event loop on a thread of its own, for an `async` plugin or a client that runs in this process."""
 
 import asyncio
 import sys
