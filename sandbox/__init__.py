@@ -1,0 +1,3 @@
+"""Runs code that nobody trusts."""
+
+__all__: list[str] = []
