@@ -1,0 +1,143 @@
+"""Grades a solution on inputs. The expected outputs never leave this process, but for a checker's."""
+
+from contextlib import ExitStack
+from typing import Any
+
+from rewardhost import BadInput
+from rewardhost.sandbox import Program, Result, Sandbox
+
+from .comparing import same_text, same_value
+from .decoding import read_json, write_json
+from .shapes import Case, Cases
+from .tally import Failure, Rules, Tally
+
+_SHOWN = 60
+
+
+class _Runner:
+    """Runs a program, in the same process for as long as that lives and is not closed."""
+
+    def __init__(self, sandbox: Sandbox, source: str, function: str | None, may_be_one_list: bool = False) -> None:
+        self._sandbox = sandbox
+        self._source = source
+        self._preload = ["harness.calls"] if function else []
+        if function:
+            self._source = f"from harness.calls import answer\nanswer({source!r}, {function!r}, {may_be_one_list})"
+        self._program: Program | None = None
+
+    @property
+    def is_fresh(self) -> bool:
+        return not (self._program and self._program.alive)
+
+    def run(self, stdin: str, time_limit: float | None = None) -> tuple[Result, float]:
+        """With the seconds that it used or slept."""
+        if not (self._program and self._program.alive):
+            self.close()
+            self._program = self._sandbox.load(self._source, seed=0, preload=self._preload)
+        process = self._program.process
+        slept = process.slept
+        result = self._program.run(stdin, time_limit=time_limit)
+        return result, result.seconds + process.slept - slept
+
+    def close(self) -> None:
+        program, self._program = self._program, None
+        if program:
+            program.process.close()
+
+
+class _Checker:
+    """The problem's own `check(input, output, expected)`."""
+
+    def __init__(self, sandbox: Sandbox, source: str) -> None:
+        self.runner = _Runner(sandbox, source, "check")
+        self._problem = ""
+
+    def accepts(self, given: Any, output: Any, expected: Any, tally: Tally) -> bool:
+        if (verdict := self._ask(given, output, expected, tally)) is not None:
+            return verdict
+        # Checkers crash on output that they cannot parse. One that crashes on the expected output too is broken.
+        self.runner.close()
+        if self._ask(given, expected, expected, tally) is None:
+            raise BadInput(f"the checker fails on the expected output: {self._problem}")
+        return False
+
+    def _ask(self, given: Any, output: Any, expected: Any, tally: Tally) -> bool | None:
+        result, seconds = self.runner.run(write_json([given, output, expected]))
+        tally.seconds += seconds
+        if result.status == "ok" and result.stdout in ("true", "false"):
+            return result.stdout == "true"
+        self._problem = "it should return True or False" if result.status == "ok" else " ".join(_failure(result))
+        return None
+
+
+class CaseGrader:
+    def __init__(self, sandbox: Sandbox, rules: Rules, tests: Cases, source: str, checker: str | None) -> None:
+        self._tests = tests
+        self._rules = rules
+        self._tally = Tally(rules, len(tests.cases))
+        self._runner = _Runner(sandbox, source, tests.function, tests.may_be_one_list)
+        self._checker = _Checker(sandbox, checker) if checker else None
+
+    def grade(self) -> Tally:
+        with ExitStack() as stack:
+            stack.callback(self._runner.close)
+            if self._checker:
+                stack.callback(self._checker.runner.close)
+            if not self._run_sharing():
+                # Every test again, not just that one. Otherwise a program could answer "yes" in a used process and
+                # "no" in a fresh one, and pass whichever is right.
+                self._tally.start_over()
+                while not self._tally.done:
+                    self._runner.close()
+                    self._tally.record(self._run_next())
+        return self._tally
+
+    def _run_sharing(self) -> bool:
+        """Run the tests in one process. False if that turns out to make a difference to this program."""
+        while not self._tally.done:
+            was_fresh = self._runner.is_fresh
+            failure = self._run_next()
+            if failure and not was_fresh:
+                self._runner.close()
+                if not (failure := self._run_next()):
+                    return False
+            self._tally.record(failure)
+        return True
+
+    def _run_next(self) -> Failure | None:
+        case = self._tests.cases[self._tally.next_test]
+        result, seconds = self._runner.run(case.input, self._tally.time_limit)
+        self._tally.seconds += seconds
+        if result.status != "ok":
+            return _failure(result)
+        output: Any = result.stdout
+        if self._tests.function:
+            try:
+                output = read_json(result.stdout)
+            except (ValueError, RecursionError):
+                return Failure("error", "the function did not return")
+        if self._is_right(case, output):
+            return None
+        expected = write_json(case.accepted[0]) if self._tests.function else case.accepted[0]
+        return Failure("wrong_answer", _difference(result.stdout, expected))
+
+    def _is_right(self, case: Case, output: Any) -> bool:
+        if self._checker:
+            given = read_json(case.input) if self._tests.function else case.input
+            return self._checker.accepts(given, output, case.accepted[0], self._tally)
+        if self._tests.function:
+            return any(same_value(output, expected, self._rules.tolerance) for expected in case.accepted)
+        return any(same_text(output, text, self._rules.tolerance, self._tests.has_floats) for text in case.accepted)
+
+
+def _failure(result: Result) -> Failure:
+    return Failure.of(result.status, result.exit_code, result.stderr[-1000:].strip().rpartition("\n")[2])
+
+
+def _difference(output: str, expected: str) -> str:
+    """From the start of the first line that differs."""
+    output, expected = output.strip(), expected.strip()
+    start = 0
+    while (end := expected.find("\n", start) + 1) and output[start:end] == expected[start:end]:
+        start = end
+    return f"expected {expected[start : start + _SHOWN]!r}, got {output[start : start + _SHOWN]!r}"
