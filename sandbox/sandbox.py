@@ -41,6 +41,9 @@ class Sandbox:
         LoadError: This machine cannot contain a program. The message says what is missing.
     """
 
+    _idle: defaultdict[tuple[str, ...], list[Server]]
+    _threads: ThreadPoolExecutor
+
     def __init__(
         self,
         *,
@@ -148,7 +151,7 @@ class Sandbox:
         """Start with no servers: at first, and in a fork of the process that had them."""
         self._owner = os.getpid()
         self._lock = threading.Lock()
-        self._idle: defaultdict[tuple[str, ...], list[Server]] = defaultdict(list)
+        self._idle = defaultdict(list)
         self._threads = ThreadPoolExecutor(4 * len(os.sched_getaffinity(0)), "sandbox")
 
     def _take(self, kind: tuple[str, ...]) -> Server:

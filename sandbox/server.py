@@ -22,6 +22,9 @@ _ENVIRONMENT = {
     "LC_ALL": "C.UTF-8",
     "PYTHONHASHSEED": "0",  # the order of a set must not depend on which server ran the program
     "MALLOC_ARENA_MAX": "1",  # each further arena would take 64 MiB of the memory limit
+    # Left to itself, malloc raises these as it goes, and the same test can take ten times as long in a fresh process.
+    "MALLOC_MMAP_THRESHOLD_": str(2**25),
+    "MALLOC_TRIM_THRESHOLD_": str(2**26),
     "OPENBLAS_NUM_THREADS": "1",
     "OMP_NUM_THREADS": "1",
     "MKL_NUM_THREADS": "1",

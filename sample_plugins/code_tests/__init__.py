@@ -67,7 +67,7 @@ def rewardhost_shutdown() -> None:
     sandbox.close()
 
 
-# Every row ends within its own budget, whatever that is set to, so the host's timeout could only make a verdict a fault.
+# Every row ends within its own budget, so the host's timeout could only turn a verdict into a fault.
 @reward(adds={"verdict": str, "passed": int, "total": int, "detail": str}, options=OPTIONS, timeout=math.inf)
 def code_tests(
     completion: FinalText, tests: Any, config: dict[str, Any], prompt: str = "", checker: str = ""

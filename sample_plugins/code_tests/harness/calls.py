@@ -18,7 +18,7 @@ _RECURSION_LIMIT = 50_000
 
 def _usual_names() -> dict[str, Any]:
     modules = {name: import_module(name) for name in _STARRED.split()}
-    names = {}
+    names: dict[str, Any] = {}
     for module in modules.values():
         public = getattr(module, "__all__", None) or [name for name in vars(module) if not name.startswith("_")]
         names |= {name: getattr(module, name) for name in public}

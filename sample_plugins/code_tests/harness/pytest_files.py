@@ -20,7 +20,7 @@ _Captured = namedtuple("_Captured", ["out", "err"])
 
 def collect(code: CodeType, names: Names) -> list[Test]:
     exec(code, names)
-    tests = []
+    tests: list[Test] = []
     for name, value in list(names.items()):
         if type(value) is FunctionType and name.startswith("test"):
             tests += _tests_of(value, None, names)

@@ -6,7 +6,7 @@ except on an object that the tests built themselves, as in `Vector(1, 2) * 3` or
 """
 
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, ItemsView, Iterator, KeysView
 from types import FunctionType, GeneratorType
 from typing import TYPE_CHECKING, Any
 
@@ -15,14 +15,13 @@ if TYPE_CHECKING:
 
 PLAIN_BASES: dict[str, type] = {cls.__name__: cls for cls in (list, tuple, dict, set, frozenset, str, int, float)}
 _SEEMS = PLAIN_BASES | {"generator": GeneratorType, "function": FunctionType}
-_SET_LIKE = (type({}.keys()), type({}.items()))
 
 ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "and", "or", "xor")
 ORDER = ("lt", "le", "gt", "ge")
 UNARY: dict[str, Callable[..., Any]] = {
     "neg": operator.neg,
     "invert": operator.invert,
-    **{function.__name__: function for function in (abs, bool, float, int, iter, len, next, repr, reversed, str)},  # type: ignore[misc]
+    **{function.__name__: function for function in (abs, bool, float, int, iter, len, next, repr, reversed, str)},
 }
 # Methods of plain values that tests use to compare. Here they are answered from the plain value, or not at all.
 _PREDICATES = {"startswith", "endswith", "issubset", "issuperset", "isdisjoint", "equals"}
@@ -31,7 +30,7 @@ _SAFE_DUNDERS = {"__name__", "__doc__", "__dict__"}  # NumPy would take `__array
 
 def base_of(value: Any) -> str | None:
     """The name of the built-in type that it can pass for."""
-    if isinstance(value, _SET_LIKE):
+    if isinstance(value, KeysView | ItemsView):
         return "set"
     return next((name for name, cls in _SEEMS.items() if isinstance(value, cls)), None)
 

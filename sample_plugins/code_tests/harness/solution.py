@@ -1,4 +1,4 @@
-"""The solution's process, when the tests are code: it does what they ask. Nothing here is trusted once it has loaded."""
+"""The solution's process, when the tests are code: it does what they ask. Nothing here is trusted."""
 
 import copy
 import io

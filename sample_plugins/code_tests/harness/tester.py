@@ -32,9 +32,12 @@ def _public_attribute(value: Any, name: str) -> Any:
     raise AttributeError(name)
 
 
+_OPERATIONS: dict[str, Callable[..., Any]] = {"call": call, "getattr": _public_attribute}
+
+
 class TesterLink(Link):
     def __init__(self) -> None:
-        super().__init__(LINK, {**UNARY, "call": call, "getattr": _public_attribute})
+        super().__init__(LINK, UNARY | _OPERATIONS)
         self.used = False
         self._borrowed: dict[tuple[int, str], tuple[Remote, Any, Any]] = {}
 
@@ -74,7 +77,7 @@ class TesterLink(Link):
 
     def is_record(self, cls: type) -> bool:
         """Nodes and the like are copied. An object with behaviour of its own stays here, unless the prompt has it."""
-        has_methods = any(callable(value) and name[0] != "_" or name == "__call__" for name, value in vars(cls).items())
+        has_methods = any(callable(value) for name, value in vars(cls).items() if name[0] != "_" or name == "__call__")
         if cls.__module__ in _OWN_MODULES and not has_methods:
             self.records[cls.__name__] = cls
         return self.records.get(cls.__name__) is cls

@@ -125,7 +125,7 @@ class Table:
         while number < len(self._objects):  # it grows as we go, so that a long chain needs no recursion
             kind, arguments, items = self._split(self._objects[number])
             old = self._nodes.get(number)
-            node = [*old[:2], self._refer(items)] if old else [kind, self._refer(arguments), self._refer(items)]
+            node: Node = [*old[:2], self._refer(items)] if old else [kind, self._refer(arguments), self._refer(items)]
             if not old or not _same(node[2], old[2]):
                 self._nodes[number] = node
                 news.append([number, node])
