@@ -7,11 +7,12 @@ import signal
 import socket
 import threading
 import time
+from array import array
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from typing import Any, Literal, Self
 
-from .server import SandboxError, Server, memory_file
+from .server import SandboxError, Server, memory_file, rewrite
 
 Status = Literal["ok", "error", "time_limit", "memory_limit", "output_limit"]
 
@@ -23,12 +24,7 @@ class Process:
     """Made by `Sandbox.start`. Use it in a `with` block, from one thread."""
 
     def __init__(
-        self,
-        server: Server,
-        release: Callable[[], None],
-        arguments: tuple[Any, ...],
-        link: socket.socket | None,
-        contained: bool,
+        self, server: Server, release: Callable[[], None], arguments: tuple[Any, ...], contained: bool
     ) -> None:
         self.status: Status | None = None
         """None while it runs."""
@@ -47,7 +43,7 @@ class Process:
             stack.enter_context(self._channel).settimeout(None)
             with theirs, memory_file(marshal.dumps(arguments)) as job:
                 stack.push(self._discard_server_on_error)
-                server.start_child([end.fileno() for end in (*files, theirs, job, link) if end is not None])
+                server.start_child([*(file.fileno() for file in files), theirs.fileno(), job.fileno()])
             # The first message is sent once the guards are up, and before any code that we do not trust has run.
             if not (greeting := self._channel.recv(16)):
                 raise SandboxError(f"a process could not be confined: {self.last_words() or 'it was killed'}")
@@ -62,17 +58,29 @@ class Process:
         self.close()
 
     def close(self) -> None:
-        with self._resources:
-            self.stop()
+        if self._server.is_ours:
+            with self._resources:
+                self.stop()
+
+    @property
+    def alive(self) -> bool:
+        """Whether it still runs. Unlike `status`, this looks."""
+        return self.status is None and self._server.is_ours and not self._server.has_report()
 
     def _discard_server_on_error(self, kind: object, *_: object) -> None:
         if kind is not None:  # it may be in the middle of anything
             self._server.close()
 
-    def send(self, message: bytes) -> None:
-        """A short message. It is dropped if the process does not listen."""
+    def feed(self, stdin: bytes) -> None:
+        """Give it a new stdin, and an empty stdout and stderr."""
+        for file, content in ((self.stdin, stdin), (self.stdout, b""), (self.stderr, b"")):
+            rewrite(file, content)
+
+    def send(self, message: bytes, *fds: int) -> None:
+        """A short message, with copies of any descriptors. It is dropped if the process does not listen."""
+        rights = [(socket.SOL_SOCKET, socket.SCM_RIGHTS, array("i", fds))] if fds else []
         with suppress(BlockingIOError, ConnectionError):
-            self._channel.send(message, socket.MSG_DONTWAIT | socket.MSG_NOSIGNAL)
+            self._channel.sendmsg([message], rights, socket.MSG_DONTWAIT | socket.MSG_NOSIGNAL)
 
     def receive(
         self, time_limit: float, *, partner: "Process | None" = None, cancel: threading.Event | None = None

@@ -7,7 +7,6 @@ from typing import Self
 
 from .guest.script import OUT_OF_MEMORY
 from .process import Process, Status
-from .server import rewrite
 
 
 @dataclass(frozen=True)
@@ -46,9 +45,7 @@ class Program:
         if not self.alive:
             raise ValueError("this program's process has ended; load it again")
         process = self.process
-        rewrite(process.stdin, stdin.encode(errors="surrogatepass") if isinstance(stdin, str) else stdin)
-        process.stdout.truncate(0)
-        process.stderr.truncate(0)
+        process.feed(stdin.encode(errors="surrogatepass") if isinstance(stdin, str) else stdin)
         before = process.seconds
         process.send(b"!")
         # The program can forge this message, which gains it nothing that exit() does not.

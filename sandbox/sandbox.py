@@ -2,7 +2,6 @@
 
 import importlib.util
 import os
-import socket
 import sys
 import threading
 from collections import defaultdict
@@ -120,17 +119,15 @@ class Sandbox:
         process = self.start("guest.script:main", code, seed, preload=modules)
         return Program(process, self.time_limit, self.output_limit)
 
-    def start(
-        self, entry: str, *arguments: Any, preload: Iterable[str] = (), link: socket.socket | None = None
-    ) -> Process:
+    def start(self, entry: str, *arguments: Any, preload: Iterable[str] = ()) -> Process:
         """Call "module:function", from one of the packages, in a new process.
 
         The module and those in `preload` are imported before the guards go up, so they must be trusted. The arguments
-        are plain data. The function finds the other end of `send` and `receive` at descriptor 3, and `link` at 5.
+        are plain data. The function finds the other end of `send` and `receive` at descriptor 3.
         """
         kind = (entry, *preload)
         server = self._take(kind)
-        return Process(server, partial(self._give_back, kind, server), arguments, link, self._settings["contained"])
+        return Process(server, partial(self._give_back, kind, server), arguments, self._settings["contained"])
 
     def worth_preloading(self, code: str) -> tuple[str, ...]:
         """NumPy takes a hundred forks' time to import, and slows every fork of a server that has it."""

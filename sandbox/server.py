@@ -3,6 +3,7 @@
 import io
 import marshal
 import os
+import select
 import shutil
 import socket
 import subprocess
@@ -62,13 +63,25 @@ class Server:
             )
         self.pid = process.pid
         self._process = process
-        self.close = weakref.finalize(self, _shut_down, os.getpid(), process, self.control, folder)
+        self._owner = os.getpid()
+        self.close = weakref.finalize(self, _shut_down, self._owner, process, self.control, folder)
         if not self.control.recv(16):
             raise SandboxError(self.close() or "a fork server ended as it started")
 
     @property
+    def is_ours(self) -> bool:
+        """False in a fork of the process that started it."""
+        return self._owner == os.getpid()
+
+    @property
     def alive(self) -> bool:
         return self._process.poll() is None
+
+    def has_report(self) -> bool:
+        """Whether the child has ended, or the server itself."""
+        events = select.poll()
+        events.register(self.control, select.POLLIN)
+        return bool(events.poll(0))
 
     def start_child(self, fds: Sequence[int]) -> None:
         try:
@@ -96,11 +109,12 @@ def memory_file(content: bytes = b"") -> io.FileIO:
 
 
 def rewrite(file: io.FileIO, content: bytes) -> None:
-    """Without moving the offset, which a child shares."""
+    """A child shares the offset, which is left at the start."""
     file.truncate(0)
     written = 0
     while written < len(content):
         written += os.pwrite(file.fileno(), memoryview(content)[written:], written)
+    file.seek(0)
 
 
 def _shut_down(owner: int, process: subprocess.Popen[bytes], control: socket.socket, folder: str) -> str:

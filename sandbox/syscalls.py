@@ -33,12 +33,10 @@ _HARMLESS = """
     rt_sigaction rt_sigprocmask rt_sigreturn rt_sigpending rt_sigsuspend rt_sigtimedwait sigaltstack
     alarm setitimer getitimer pause nanosleep gettimeofday time times getrusage
     pipe pipe2 eventfd2 poll ppoll select pselect6 epoll_create1 epoll_ctl epoll_wait epoll_pwait
-    sendto recvfrom shutdown getsockname
+    sendto recvfrom recvmsg shutdown getsockname
     getpid gettid getppid getpgrp getuid geteuid getgid getegid getgroups getrandom getrlimit getcpu uname sysinfo
 """
-_SERVER_ONLY = """
-    recvmsg wait4 waitid setpgid prctl seccomp landlock_restrict_self utimensat
-"""
+_SERVER_ONLY = "wait4 waitid setpgid prctl seccomp landlock_restrict_self utimensat"
 _THREAD = 0x00010F00  # CLONE_THREAD, with the memory, folder, descriptors and handlers of its process
 _CLONE_THREAD = 0x00010000
 _FCNTLS = "DUPFD DUPFD_CLOEXEC GETFD SETFD GETFL SETFL GETLK SETLK SETLKW"  # not SETOWN, which aims a signal

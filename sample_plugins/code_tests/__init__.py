@@ -32,10 +32,11 @@ _SYNTAX_ERRORS = ("SyntaxError", "IndentationError", "TabError")
 
 sandbox: Sandbox
 rules: Rules
+assert_grader: AssertGrader
 
 
 def rewardhost_setup(config: dict[str, Any]) -> None:
-    global sandbox, rules
+    global sandbox, rules, assert_grader
     packages = _option(config, "packages", Sandbox.default_packages(), "a list of names")
     if not all(isinstance(name, str) for name in packages):
         raise ConfigError(f"config key 'packages' should be a list of names, but is {packages!r}")
@@ -50,6 +51,7 @@ def rewardhost_setup(config: dict[str, Any]) -> None:
     if not total:
         raise ConfigError("config key 'total_time_limit' should be a number of seconds above 0, but is 0")
     rules = Rules(sandbox.time_limit, total, partial, tolerance)
+    assert_grader = AssertGrader(sandbox, rules)
 
 
 def _option(config: dict[str, Any], key: str, default: Any, wanted: str) -> Any:
@@ -64,6 +66,7 @@ def _option(config: dict[str, Any], key: str, default: Any, wanted: str) -> Any:
 
 
 def rewardhost_shutdown() -> None:
+    assert_grader.close()
     sandbox.close()
 
 
@@ -82,7 +85,7 @@ def code_tests(
 
 def _grade(suite: Cases | TestCode, solution: Solution, checker: str, default_checker: str | None) -> Tally:
     if isinstance(suite, TestCode):
-        return AssertGrader(sandbox, rules, suite, solution).grade()
+        return assert_grader.grade(suite, solution)
     if solution.source:
         return CaseGrader(sandbox, rules, suite, solution.source, checker or suite.checker or default_checker).grade()
     tally = Tally(rules, len(suite.cases))

@@ -23,7 +23,7 @@ from . import imports, kernel
 from .folder import Folder
 
 # A child's descriptors, after the three standard ones.
-CHANNEL, JOB, LINK = 3, 4, 5
+CHANNEL, JOB = 3, 4
 ENDING = struct.Struct("id???")  # wait status, CPU seconds, we killed it, its folder overflowed, we can go on
 MOST_THREADS = 64
 _MOST_DESCRIPTORS = 128
@@ -66,7 +66,7 @@ class ForkServer:
         """Until the owner hangs up. A message with descriptors starts a child, and one without stops it."""
         self._control.send(b"ready")
         while True:
-            message, rights, _, _ = self._control.recvmsg(16, _socket.CMSG_SPACE(4 * (LINK + 1)))
+            message, rights, _, _ = self._control.recvmsg(16, _socket.CMSG_SPACE(4 * (JOB + 1)))
             if not message:
                 return
             if not rights:

@@ -28,7 +28,6 @@ def main(source: str, seed: int | None) -> None:
     while os.read(CHANNEL, 1):
         for fd, copy in enumerate(standard):
             os.dup2(copy, fd)
-            os.lseek(fd, 0, os.SEEK_SET)
         if seed is not None:
             random.seed(seed)
         try:

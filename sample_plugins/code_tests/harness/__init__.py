@@ -3,6 +3,3 @@
 Test code runs in one process (tester.py) and the solution in another (solution.py). Between them is a link that
 carries plain data (values.py). Anything else stays where it is, and the other side gets a stand-in (remote.py).
 """
-
-# The descriptors that `Sandbox.start` gives a process.
-CHANNEL, LINK = 3, 5

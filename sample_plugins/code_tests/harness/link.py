@@ -59,6 +59,16 @@ class Link:
             while True:
                 self._answer(*self._receive())
 
+    @property
+    def has_lent(self) -> bool:
+        """Whether the other end was given a stand-in for any object of ours."""
+        return bool(self._own)
+
+    def close(self) -> None:
+        with suppress(OSError):
+            self._writer.close()
+        self._reader.close()
+
     def take_printed(self) -> str:
         return ""
 

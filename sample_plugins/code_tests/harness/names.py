@@ -13,7 +13,7 @@ from importlib import import_module
 from types import ModuleType
 from typing import Any
 
-from .prompt import run_prompt
+from .prompt import Prompt
 
 PROMPT_MODULE = "prompt"
 
@@ -33,11 +33,11 @@ class Unreadable(BaseException):
     """The tests are at fault, whatever the solution does."""
 
 
-def divide(source: str, entry_point: str | None, prompt: str) -> tuple[list[str], dict[str, Any]]:
+def divide(source: str, entry_point: str | None, prompt: Prompt) -> tuple[list[str], dict[str, Any]]:
     """The names to take from the solution, and what the others mean."""
     helpers: dict[str, Any] = {"__name__": PROMPT_MODULE}
     sys.modules[PROMPT_MODULE] = ModuleType(PROMPT_MODULE)  # dataclasses look their module up
-    prompt = run_prompt(prompt, helpers)
+    prompt.run(helpers)
     free = free_names(source)
     trusted = vars(builtins) | helpers
     for name in free - trusted.keys():
@@ -54,7 +54,9 @@ def divide(source: str, entry_point: str | None, prompt: str) -> tuple[list[str]
             raise Unreadable(f"the tests call {missing[0]}(), which neither they nor the `prompt` column define")
         theirs.add(subject)
     else:
-        definitions = [node for node in ast.parse(prompt).body if isinstance(node, ast.FunctionDef | ast.ClassDef)]
+        definitions = [
+            node for node in ast.parse(prompt.source).body if isinstance(node, ast.FunctionDef | ast.ClassDef)
+        ]
         defined = {node.name: node for node in definitions if node.name in free}
         theirs |= {name for name, node in defined.items() if _is_stub(node)}
         if not theirs and not _USES_MODULE.search(source):

@@ -10,9 +10,9 @@ from contextlib import suppress
 from types import ModuleType
 from typing import Any
 
-from . import LINK
+from .channel import receive_link
 from .link import Link
-from .prompt import run_prompt
+from .prompt import Prompt
 from .remote import ARITHMETIC, ORDER, PLAIN_BASES, UNARY, base_of, call
 
 
@@ -54,7 +54,7 @@ _OPERATIONS: dict[str, Callable[..., Any]] = {
 
 class SolutionLink(Link):
     def __init__(self, source: str, prompt: str) -> None:
-        super().__init__(LINK, _OPERATIONS | {"load": self._load, "names": self._names})
+        super().__init__(receive_link(), _OPERATIONS | {"load": self._load, "names": self._names})
         self._source = source
         self._prompt = prompt
         sys.modules["solution"] = self._module = ModuleType("solution")
@@ -77,9 +77,10 @@ class SolutionLink(Link):
 
     def _load(self, under_test: list[str], records: list[str]) -> dict[str, Any]:
         names = vars(self._module)
-        run_prompt(self._prompt, names)
-        for name in under_test:  # the prompt's own version may work, as in a task to make it faster
-            names.pop(name, None)
+        if not self._source.startswith(self._prompt.rstrip()):
+            Prompt(self._prompt).run(names)
+            for name in under_test:  # the prompt's own version may work, as in a task to make it faster
+                names.pop(name, None)
         exec(compile(self._source, "solution.py", "exec", dont_inherit=True), names)
         for name in records:
             self.record_class(name)

@@ -30,6 +30,7 @@ class Suite(NamedTuple):
 
     module_name: str
     expected_count: int
+    codes: list[CodeType]
     collect: Callable[[Names], list[Test]]
 
 
@@ -37,17 +38,19 @@ def plan(source: str, entry_point: str | None) -> Suite:
     if entry_point and _DEFINES_CHECK.search(source):
         whole = source if _CALLS_CHECK.search(source) else f"{source}\ncheck({entry_point})"
         code = _compile(whole)
-        return Suite("tests", 1, lambda names: [Test(partial(exec, code, names))])
+        return Suite("tests", 1, [code], lambda names: [Test(partial(exec, code, names))])
     if _DEFINES_TESTS.search(source) and (count := len(_TEST_FUNCTION.findall(source))):
         from .pytest_files import collect
 
-        return Suite("tests", count, partial(collect, _compile(source)))
+        code = _compile(source)
+        return Suite("tests", count, [code], partial(collect, code))
     steps = _split_at_asserts(ast.parse(source, FILE).body)
     if not steps:
         raise Unreadable("the test code has no assert, no test function and no `check` with an `entry_point`")
     return Suite(
         "__main__",
         len(steps),
+        [code for step in steps for code in step],
         lambda names: [Test(partial(exec, test, names), partial(exec, before, names)) for before, test in steps],
     )
 

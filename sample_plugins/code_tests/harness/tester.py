@@ -4,21 +4,23 @@ It reports `[outcome, detail]`, and waits for a go-ahead after each report, so t
 """
 
 import json
+import marshal
 import os
 import random
 import sys
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from types import BuiltinMethodType, MethodType, ModuleType
 from typing import Any
 
-from . import CHANNEL, LINK
+from .channel import CHANNEL, GO_ON, receive_link
 from .link import Link
 from .names import PROMPT_MODULE, Unreadable, divide
+from .prompt import Prompt
 from .remote import UNARY, Remote, call
-from .suites import FILE, Names, Suite, Test, plan
+from .reuse import OWN_MODULES, Traces
+from .suites import FILE, Names, Test, plan
 
-_OWN_MODULES = (PROMPT_MODULE, "tests", "__main__")
 _MOST_BORROWED = 32
 
 
@@ -26,7 +28,7 @@ def _public_attribute(value: Any, name: str) -> Any:
     """No more than this, since a function or a generator leads to frames, and frames to the answers."""
     if type(name) is str and not name.startswith("_"):
         found = getattr(value, name)
-        is_instance = type(value).__module__ in _OWN_MODULES
+        is_instance = type(value).__module__ in OWN_MODULES
         if is_instance or (isinstance(found, MethodType | BuiltinMethodType) and not callable(value)):
             return found
     raise AttributeError(name)
@@ -37,7 +39,7 @@ _OPERATIONS: dict[str, Callable[..., Any]] = {"call": call, "getattr": _public_a
 
 class TesterLink(Link):
     def __init__(self) -> None:
-        super().__init__(LINK, UNARY | _OPERATIONS)
+        super().__init__(receive_link(), UNARY | _OPERATIONS)
         self.used = False
         self._borrowed: dict[tuple[int, str], tuple[Remote, Any, Any]] = {}
 
@@ -78,7 +80,7 @@ class TesterLink(Link):
     def is_record(self, cls: type) -> bool:
         """Nodes and the like are copied. An object with behaviour of its own stays here, unless the prompt has it."""
         has_methods = any(callable(value) for name, value in vars(cls).items() if name[0] != "_" or name == "__call__")
-        if cls.__module__ in _OWN_MODULES and not has_methods:
+        if cls.__module__ in OWN_MODULES and not has_methods:
             self.records[cls.__name__] = cls
         return self.records.get(cls.__name__) is cls
 
@@ -103,25 +105,33 @@ class _SolutionModule(ModuleType):
         return found[name]
 
 
-class Tester:
-    def __init__(self, source: str) -> None:
-        self._source = source
-        self._link = TesterLink()
+class _RowEnded(Exception):
+    pass
 
-    def run(self, entry_point: str | None, prompt: str, first: int) -> None:
+
+class Tester:
+    """Of one row. It runs the tests from number `first` on."""
+
+    def __init__(self, link: TesterLink, source: str, entry_point: str | None, prompt: str, first: int) -> None:
+        self._link = link
+        self._source = source
+        self._first = first
         try:
-            suite = plan(self._source, entry_point)
-            theirs, trusted = divide(self._source, entry_point, prompt)
+            self._suite = plan(source, entry_point)
+            helpers = Prompt(prompt)
+            self._theirs, self._trusted = divide(source, entry_point, helpers)
         except (SyntaxError, ValueError, RecursionError, ImportError) as error:
             raise Unreadable(f"the test code does not load: {type(error).__name__}: {error}") from None
-        _report("planned", suite.expected_count)
+        self.codes = [helpers.code, *self._suite.codes]
 
+    def run(self) -> None:
+        _report("planned", self._suite.expected_count)
         tests: list[Test] = []
-        if not self._attempt(lambda: tests.extend(self._collect(suite, theirs, trusted, first))):
+        if not self._attempt(lambda: tests.extend(self._collect())):
             return
         _report("collected", len(tests))
-        all_passed = first == 0
-        for test in tests[first:]:
+        all_passed = self._first == 0
+        for test in tests[self._first :]:
             if not self._attempt(test.prepare, test.run):
                 all_passed = False
             elif test is tests[-1] and all_passed and not self._link.used:
@@ -129,15 +139,16 @@ class Tester:
             else:
                 _report("passed", "")
 
-    def _collect(self, suite: Suite, theirs: list[str], trusted: Names, first: int) -> list[Test]:
+    def _collect(self) -> list[Test]:
+        suite, trusted = self._suite, self._trusted
         classes = {name: cls for name, cls in trusted.items() if issubclass(type(cls), type)}
         self._link.records = {name: cls for name, cls in classes.items() if cls.__module__ == PROMPT_MODULE}
-        trusted |= self._link.take("load", theirs, list(self._link.records))
+        trusted |= self._link.take("load", self._theirs, list(self._link.records))
         sys.modules["solution"] = _SolutionModule(self._link)
         sys.modules[suite.module_name] = module = ModuleType(suite.module_name)
         vars(module).update(__builtins__=trusted, __file__=FILE)
         tests = suite.collect(vars(module))
-        for test in tests[:first]:
+        for test in tests[: self._first]:
             with suppress(Exception):
                 test.prepare()
         return tests
@@ -182,18 +193,33 @@ class Tester:
 
 def _report(outcome: str, detail: str | int) -> None:
     os.write(CHANNEL, json.dumps([outcome, detail[:500] if isinstance(detail, str) else detail]).encode())
-    os.read(CHANNEL, 1)
+    if os.read(CHANNEL, 1) != GO_ON:
+        raise _RowEnded
 
 
-def main(source: str, entry_point: str | None, prompt: str, first: int) -> None:
-    """Run the tests from number `first` on."""
+def _grade_row() -> Tester | None:
+    link = TesterLink()
+    with open(0, "rb", closefd=False) as stdin:
+        source, *others = marshal.loads(stdin.read())
     random.seed(source)  # the same inputs every time, but none that a solution can foresee
-    sys.stdout = open(os.devnull, "w", errors="replace")  # noqa: SIM115
     if "pytest" in source:
         from . import pytest_api
 
         sys.modules["pytest"] = pytest_api
+    with closing(link), suppress(_RowEnded):
+        tester = Tester(link, source, *others)
+        tester.run()
+    return None if link.has_lent else tester
+
+
+def main() -> None:
+    """Serve rows, for as long as none leaves a trace."""
+    sys.stdout = open(os.devnull, "w", errors="replace")  # noqa: SIM115
+    traces = Traces()
     try:
-        Tester(source).run(entry_point, prompt, first)
+        while (tester := _grade_row()) and not traces.left_by(tester.codes):
+            for name in OWN_MODULES:
+                sys.modules.pop(name, None)
+            os.write(CHANNEL, b"ready")
     except Unreadable as error:
         _report("unreadable", str(error))
