@@ -15,6 +15,7 @@ from typing import Any
 
 from rewardhost import PluginHost
 from rewardhost.sample_plugins.code_tests.shapes import read_tests
+from rewardhost.sandbox import Sandbox
 
 from .harness import Result, afresh, compare, read, verl_scorer_path
 
@@ -62,10 +63,8 @@ def stdin_row(code: str, inputs: list[str], outputs: list[str]) -> Row:
 
 def passing_rows(name: str, peer: Peer) -> list[Row]:
     """The first that pass for everyone, in the one shape that verl reads."""
-    from rewardhost.sandbox import Sandbox
-
     rows = []
-    with Sandbox() as sandbox:
+    with Sandbox(time_limit=QUICK) as sandbox:
         for published in read(f"code/{name}.jsonl"):
             if published["rerun"] and len(rows) < ROWS:
                 cases = read_tests(published["tests"]).cases

@@ -67,7 +67,7 @@ class Remote:
             self._rh_link.ask("setattr", self, name, value)
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
-        return self._rh_derive(self._rh_link.ask("call", self, list(keywords), *arguments, *keywords.values()))
+        return self._rh_derive(self._rh_link.ask("call", self, ",".join(keywords), *arguments, *keywords.values()))
 
     def __getitem__(self, key: Any) -> Any:
         return self._rh_link.ask("getitem", self, key)
@@ -165,7 +165,9 @@ for _name in ARITHMETIC:
     setattr(Remote, f"__r{_name}__", _binary(_name, reflected=True))
 
 
-def call(function: Callable[..., Any], names: list[str], *values: Any) -> Any:
+def call(function: Callable[..., Any], keywords: str, *values: Any) -> Any:
     """The other end of `Remote.__call__`."""
-    split = len(values) - len(names)
-    return function(*values[:split], **dict(zip(names, values[split:], strict=True)))
+    if not keywords:
+        return function(*values)
+    names = keywords.split(",")
+    return function(*values[: -len(names)], **dict(zip(names, values[-len(names) :], strict=True)))
