@@ -35,7 +35,7 @@ class Process:
         self.slept = 0.0
         self._server = server
         self._contained = contained
-        self._pid: int | None = None
+        self.pid: int | None = None
         with ExitStack() as stack:
             stack.callback(release)
             self.stdin, self.stdout, self.stderr = files = [stack.enter_context(memory_file()) for _ in range(3)]
@@ -47,7 +47,7 @@ class Process:
             # The first message is sent once the guards are up, and before any code that we do not trust has run.
             if not (greeting := self._channel.recv(16)):
                 raise SandboxError(f"a process could not be confined: {self.last_words() or 'it was killed'}")
-            self._pid = int(greeting)
+            self.pid = int(greeting)
             self._server_seconds = _cpu_seconds(server.pid) or 0.0
             self._resources = stack.pop_all()
 
@@ -116,7 +116,7 @@ class Process:
         if self.status is None:
             self.status = "error"
             ending = self._server.end_child()
-            self._pid = None
+            self.pid = None
             if not ending.reusable:
                 self._server.close()
             self.seconds = max(self.seconds, ending.seconds)
@@ -143,12 +143,12 @@ class Process:
 
     def _update_seconds(self) -> float:
         """With the work that it makes for its server, which would otherwise be a way to stall for free."""
-        if self._pid is not None and (own := _cpu_seconds(self._pid)) is not None:
+        if self.pid is not None and (own := _cpu_seconds(self.pid)) is not None:
             self.seconds = max(self.seconds, own + (_cpu_seconds(self._server.pid) or 0.0) - self._server_seconds)
         return self.seconds
 
     def _is_awake(self) -> bool:
-        return self._pid is not None and (_wants_to_run(self._pid) or _wants_to_run(self._server.pid))
+        return self.pid is not None and (_wants_to_run(self.pid) or _wants_to_run(self._server.pid))
 
 
 def _cpu_seconds(pid: int) -> float | None:

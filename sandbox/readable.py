@@ -40,12 +40,12 @@ def find_readable(packages: Iterable[str | os.PathLike[str]]) -> Readable:
 
 
 def _locate(package: str | os.PathLike[str]) -> Path:
-    if not isinstance(package, str):
+    if isinstance(package, os.PathLike):
         place = Path(package).absolute()
         if place.is_file() or (place / "__init__.py").is_file():
             return place
         raise ConfigError(f"packages: {place} is neither a module nor a folder with an __init__.py")
-    spec = importlib.util.find_spec(package) if package.isidentifier() else None
+    spec = importlib.util.find_spec(package) if isinstance(package, str) and package.isidentifier() else None
     if spec is None or spec.origin is None or not spec.has_location:
         raise ConfigError(f"packages: no top-level package named {package!r} is installed")
     return Path(spec.origin).parent if spec.submodule_search_locations else Path(spec.origin)

@@ -105,8 +105,7 @@ class Sandbox:
         """As `run`. Cancelling it ends the program. Calls beyond a few for each core wait their turn."""
         import asyncio
 
-        if self._owner != os.getpid():
-            self._adopt()
+        self._require_open()
         cancel = threading.Event()
         try:
             return await asyncio.get_running_loop().run_in_executor(self._threads, self._run, code, stdin, cancel)
@@ -151,12 +150,15 @@ class Sandbox:
         self._idle = defaultdict(list)
         self._threads = ThreadPoolExecutor(4 * len(os.sched_getaffinity(0)), "sandbox")
 
-    def _take(self, kind: tuple[str, ...]) -> Server:
+    def _require_open(self) -> None:
+        if self._closed:
+            raise SandboxError("the sandbox is closed")
         if self._owner != os.getpid():
             self._adopt()
+
+    def _take(self, kind: tuple[str, ...]) -> Server:
+        self._require_open()
         with self._lock:
-            if self._closed:
-                raise SandboxError("the sandbox is closed")
             while self._idle[kind]:
                 if (server := self._idle[kind].pop()).alive:
                     return server

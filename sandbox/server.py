@@ -11,7 +11,6 @@ import sys
 import tempfile
 import weakref
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 from rewardhost import RewardHostError
@@ -91,10 +90,15 @@ class Server:
 
     def end_child(self) -> Ending:
         """Kill the child if it still runs, and wait until it and its files are gone."""
-        with suppress(ConnectionError):
+        try:
             self.control.send(b"stop")
             if report := self.control.recv(ENDING.size):
                 return Ending(*ENDING.unpack(report))
+        except ConnectionError:
+            pass
+        except BaseException:  # an interrupt; the next child would be given this one's report
+            self.close()
+            raise
         raise self._lost()
 
     def _lost(self) -> SandboxError:

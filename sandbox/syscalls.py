@@ -18,6 +18,8 @@ from typing import Any
 
 from .guest.kernel import NOTIFY_RECEIVE, NOTIFY_SEND
 
+_LIBRARY = "libseccomp.so.2"
+
 _ALLOW = 0x7FFF0000
 _ASK_SERVER = 0x7FC00000
 _FAIL_WITH = 0x00050000
@@ -139,7 +141,7 @@ def _compile(library: ctypes.CDLL, default: int, rules: Iterable[_Rule]) -> byte
 def filters() -> dict[str, Any]:
     """The two filters, and the names of the calls that a server must know by number."""
     try:
-        library = ctypes.CDLL("libseccomp.so.2")
+        library = ctypes.CDLL(_LIBRARY)
     except OSError:
         raise OSError("libseccomp is missing: install libseccomp2 (Debian, Ubuntu) or libseccomp") from None
     library.seccomp_init.restype = ctypes.c_void_p

@@ -1,13 +1,12 @@
 """Grades a solution on inputs. The expected outputs never leave this process, but for a checker's."""
 
 from contextlib import ExitStack
-from typing import Any
 
 from rewardhost import BadInput
 from rewardhost.sandbox import Program, Result, Sandbox
 
-from .comparing import same_text, same_value
-from .decoding import read_json, write_json
+from .comparing import same_json, same_text
+from .decoding import write_json
 from .shapes import Case, Cases
 from .tally import Failure, Rules, Tally
 
@@ -46,13 +45,14 @@ class _Runner:
 
 
 class _Checker:
-    """The problem's own `check(input, output, expected)`."""
+    """The problem's own `check(input, output, expected)`. For a function, it parses their JSON itself."""
 
-    def __init__(self, sandbox: Sandbox, source: str) -> None:
-        self.runner = _Runner(sandbox, source, "check")
+    def __init__(self, sandbox: Sandbox, source: str, takes_values: bool) -> None:
+        parsing = "\ndef check_json(*texts):\n    import json\n    return check(*map(json.loads, texts))"
+        self.runner = _Runner(sandbox, source + parsing, "check_json" if takes_values else "check")
         self._problem = ""
 
-    def accepts(self, given: Any, output: Any, expected: Any, tally: Tally) -> bool:
+    def accepts(self, given: str, output: str, expected: str, tally: Tally) -> bool:
         if (verdict := self._ask(given, output, expected, tally)) is not None:
             return verdict
         # Checkers crash on output that they cannot parse. One that crashes on the expected output too is broken.
@@ -61,7 +61,7 @@ class _Checker:
             raise BadInput(f"the checker fails on the expected output: {self._problem}")
         return False
 
-    def _ask(self, given: Any, output: Any, expected: Any, tally: Tally) -> bool | None:
+    def _ask(self, given: str, output: str, expected: str, tally: Tally) -> bool | None:
         result, seconds = self.runner.run(write_json([given, output, expected]))
         tally.seconds += seconds
         if result.status == "ok" and result.stdout in ("true", "false"):
@@ -76,7 +76,7 @@ class CaseGrader:
         self._rules = rules
         self._tally = Tally(rules, len(tests.cases))
         self._runner = _Runner(sandbox, source, tests.function, tests.may_be_one_list)
-        self._checker = _Checker(sandbox, checker) if checker else None
+        self._checker = _Checker(sandbox, checker, bool(tests.function)) if checker else None
 
     def grade(self) -> Tally:
         with ExitStack() as stack:
@@ -110,23 +110,17 @@ class CaseGrader:
         self._tally.seconds += seconds
         if result.status != "ok":
             return _failure(result)
-        output: Any = result.stdout
-        if self._tests.function:
-            try:
-                output = read_json(result.stdout)
-            except (ValueError, RecursionError):
-                return Failure("error", "the function did not return")
-        if self._is_right(case, output):
+        if self._tests.function and not result.stdout:
+            return Failure("error", "the function did not return")
+        if self._is_right(case, result.stdout):
             return None
-        expected = write_json(case.accepted[0]) if self._tests.function else case.accepted[0]
-        return Failure("wrong_answer", _difference(result.stdout, expected))
+        return Failure("wrong_answer", _difference(result.stdout, case.accepted[0]))
 
-    def _is_right(self, case: Case, output: Any) -> bool:
+    def _is_right(self, case: Case, output: str) -> bool:
         if self._checker:
-            given = read_json(case.input) if self._tests.function else case.input
-            return self._checker.accepts(given, output, case.accepted[0], self._tally)
+            return self._checker.accepts(case.input, output, case.accepted[0], self._tally)
         if self._tests.function:
-            return any(same_value(output, expected, self._rules.tolerance) for expected in case.accepted)
+            return any(same_json(output, text, self._rules.tolerance) for text in case.accepted)
         return any(same_text(output, text, self._rules.tolerance, self._tests.has_floats) for text in case.accepted)
 
 

@@ -7,6 +7,8 @@ from decimal import Decimal
 from itertools import repeat
 from typing import Any
 
+from .decoding import read_json
+
 _INTEGER = re.compile(r"-?(?:0|[1-9][0-9]*+)")
 _NUMBER = re.compile(r"[-+]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]{1,3})?")
 _FLOAT = re.compile(r"(?<!\S)-?(?:0|[1-9][0-9]*+)(?:\.[0-9]++(?:[eE][-+]?[0-9]{1,3})?|[eE][-+][0-9]{1,3})(?!\S)")
@@ -49,8 +51,19 @@ def _same_word(word: str, expected: str, tolerance: float, among_floats: bool) -
     return bool(_INTEGER.fullmatch(expected)) and Decimal(word) == Decimal(expected)
 
 
-def same_value(value: Any, expected: Any, tolerance: float) -> bool:
-    """Both are JSON's values."""
+def same_json(output: str, expected: str, tolerance: float) -> bool:
+    if output == expected:
+        return True
+    # So nothing that a solution sends is parsed if it is deeper or has more parts than the answer.
+    if any(output.count(mark) != expected.count(mark) for mark in "[{,"):
+        return False
+    try:
+        return _same_value(read_json(output), read_json(expected), tolerance)
+    except (ValueError, RecursionError):
+        return False
+
+
+def _same_value(value: Any, expected: Any, tolerance: float) -> bool:
     if value == expected:
         return True
     if isinstance(expected, float):
@@ -59,11 +72,10 @@ def same_value(value: Any, expected: Any, tolerance: float) -> bool:
         )
     if isinstance(expected, list):
         alike = isinstance(value, list) and len(value) == len(expected)
-        return alike and all(map(same_value, value, expected, repeat(tolerance)))
+        return alike and all(map(_same_value, value, expected, repeat(tolerance)))
     if isinstance(expected, dict):
-        wanted = {str(key): item for key, item in expected.items()}
-        alike = isinstance(value, dict) and value.keys() == wanted.keys()
-        return alike and all(same_value(value[key], item, tolerance) for key, item in wanted.items())
+        alike = isinstance(value, dict) and value.keys() == expected.keys()
+        return alike and all(_same_value(value[key], item, tolerance) for key, item in expected.items())
     return False
 
 

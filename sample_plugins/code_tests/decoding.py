@@ -6,6 +6,7 @@ import json
 import pickle
 import zlib
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any, NoReturn
 
 from rewardhost import BadInput
@@ -44,6 +45,7 @@ class _DataUnpickler(pickle._Unpickler):
         raise pickle.UnpicklingError(f"the pickle names {module}.{name}, but may hold only data")
 
 
+@lru_cache(1)  # a group's rows come together, and share their tests
 def unpack(text: str) -> Any:
     """LiveCodeBench's private tests: base64 of zlib of a pickle."""
     try:

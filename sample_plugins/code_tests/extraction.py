@@ -118,4 +118,4 @@ def _joined(head: str, code: str, function: str | None) -> str:
         return f"{head.rstrip()}\n{code}"
     if head.endswith((" ", "\t")) and not head.rpartition("\n")[2].strip() and not own:  # it has the first indent
         return head + code
-    return textwrap.dedent(code) if _indent(first) else code
+    return textwrap.dedent(code).lstrip() if _indent(first) else code

@@ -20,10 +20,10 @@ _ENTRY_POINT = re.compile(r"(?!\d)\w+(?:\(\))?(?:\.(?!\d)\w+)?")
 
 
 class Case(NamedTuple):
+    """For a function, both are JSON, and the input is the list of its arguments."""
+
     input: str
-    """For a function, its arguments as a JSON list."""
-    accepted: list[Any]
-    """Texts, or for a function, values."""
+    accepted: list[str]
 
 
 class Cases(NamedTuple):
@@ -150,7 +150,9 @@ def _from_rows(rows: list[Any], function: str | None) -> Cases:
         raise BadInput("the tests call a function, but no `metadata.func_name` or `fn_name` says which")
     if not all(isinstance(row["input"], str) for row in rows):
         return _from_arguments([row["input"] for row in rows], [row["output"] for row in rows], function)
-    return Cases([Case(write_json(_values(row["input"])), [_value(row["output"])]) for row in rows], function)
+    return Cases(
+        [Case(write_json(_values(row["input"])), [write_json(_value(row["output"]))]) for row in rows], function
+    )
 
 
 def _for_stdin(pairs: Iterable[tuple[Any, Any]]) -> Cases:
@@ -172,8 +174,8 @@ def _from_arguments(inputs: list[Any], outputs: list[Any], function: str) -> Cas
     if not all(isinstance(arguments, list) for arguments in inputs):
         raise BadInput("with `fn_name`, each input should be a list of arguments, or JSON text")
     wrapped = all(isinstance(output, list) and len(output) == 1 for output in outputs)
-    pairs = zip(inputs, outputs, strict=True)
-    return Cases([Case(write_json(i), [o[0], o] if wrapped else [o]) for i, o in pairs], function, may_be_one_list)
+    accepted = ([write_json(o[0]), write_json(o)] if wrapped else [write_json(o)] for o in outputs)
+    return Cases(list(map(Case, map(write_json, inputs), accepted)), function, may_be_one_list)
 
 
 def _values(text: str) -> list[Any]:

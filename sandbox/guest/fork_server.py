@@ -86,6 +86,7 @@ class ForkServer:
             kernel.signal_when_orphaned(signal.SIGKILL)
             if os.getppid() != self._pid:
                 os._exit(1)
+            os.dup2(fds[2], 2)  # first, so that a guard which fails can say why
             if self._guards:
                 self._guards.confine()
             # They arrive in rising order, so none is overwritten before its turn.

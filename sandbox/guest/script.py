@@ -1,5 +1,6 @@
 """Runs a source text as `python main.py` would, and again on new input each time that it is asked."""
 
+import _io
 import atexit
 import builtins
 import gc
@@ -8,14 +9,16 @@ import random
 import resource
 import sys
 import threading
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import lru_cache
 from types import CodeType, ModuleType
-from typing import TextIO
+from typing import Any, TextIO
 
 from .fork_server import CHANNEL
 
 OUT_OF_MEMORY = b"memory"
+_STREAMS = ("stdin", "stdout", "stderr", "__stdin__", "__stdout__", "__stderr__")
 _FILE = "main.py"
 _RECURSION_LIMIT = sys.getrecursionlimit() + 8  # our own frames lie below the program's
 _set_stack_size = threading.stack_size
@@ -30,6 +33,8 @@ def main(source: str, seed: int | None) -> None:
             os.dup2(copy, fd)
         if seed is not None:
             random.seed(seed)
+        if generator := sys.modules.get("numpy.random"):  # if it was preloaded, every child has the same state
+            generator.seed(seed)
         try:
             code = _run(source)
         except MemoryError:
@@ -56,9 +61,13 @@ def _stream(fd: int, mode: str, errors: str, buffering: int = -1) -> TextIO:
 
 def _run(source: str) -> int:
     """The exit code."""
-    streams = _stream(0, "r", "surrogateescape"), _stream(1, "w", "surrogateescape")
-    vars(sys).update(stdin=streams[0], __stdin__=streams[0], stdout=streams[1], __stdout__=streams[1])
-    vars(sys).update(dict.fromkeys(("stderr", "__stderr__"), _stream(2, "w", "backslashreplace", 1)))
+    streams = (
+        _stream(0, "r", "surrogateescape"),
+        _stream(1, "w", "surrogateescape"),
+        _stream(2, "w", "backslashreplace", 1),
+    )
+    vars(sys).update(zip(_STREAMS, streams * 2, strict=True))
+    del streams
     sys.argv = [_FILE]
     sys.setrecursionlimit(_RECURSION_LIMIT)
     sys.modules["__main__"] = module = ModuleType("__main__")
@@ -86,12 +95,14 @@ def _run(source: str) -> int:
     if starved:
         raise MemoryError
     atexit._run_exitfuncs()
-    _flush()
-    # Files that the program left open are flushed as they are freed, and finalisers may still use its globals.
+    # The collector may close an open file before the buffer in front of it.
+    _flush(value for value in list(vars(module).values()) if issubclass(type(value), _io._IOBase))
+    # Freed, not cleared, since finalisers may still use the globals.
     sys.modules.pop("__main__", None)
     del module
     gc.collect()
-    _flush()
+    _flush(getattr(sys, name, None) for name in _STREAMS)
+    vars(sys).update(dict.fromkeys(_STREAMS))  # one of the program's own would close its descriptor in the next run
     return code
 
 
@@ -122,7 +133,8 @@ def _wait_for_threads() -> None:
             thread.join()
 
 
-def _flush() -> None:
-    for stream in (sys.stdout, sys.__stdout__, sys.stderr, sys.__stderr__):
-        with suppress(Exception):  # it may be closed, or anything at all
-            stream.flush()  # type: ignore[union-attr]
+def _flush(streams: Iterable[Any]) -> None:
+    for stream in streams:
+        if stream is not None:
+            with suppress(Exception):  # it may be closed, or anything at all
+                stream.flush()

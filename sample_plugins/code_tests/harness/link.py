@@ -21,6 +21,8 @@ class Lost(BaseException):
 
 
 class Link:
+    kinds_with_items: tuple[str, ...] = ("record", "exception")
+
     def __init__(self, fd: int, operations: dict[str, Callable[..., Any]]) -> None:
         self.records: dict[str, type] = {}
         """The classes that both ends have, by name. Their instances are copied."""
@@ -156,12 +158,10 @@ class Link:
         return self._stand_ins[number]
 
     def fill(self, kind: str, value: Any, items: list[Any]) -> None:
-        if kind in ("record", "exception"):
-            # An attribute must not stand in for a method that a test relies on.
-            safe = {key: item for key, item in pairs(items).items() if not callable(getattr(type(value), key, None))}
-            if kind == "record":
-                vars(value).clear()
-            vars(value).update(safe)
+        if kind == "record":
+            vars(value).clear()
+        # An attribute must not stand in for a method that a test relies on.
+        vars(value).update(pair for pair in pairs(items).items() if not callable(getattr(type(value), pair[0], None)))
 
     def _number(self, value: Any) -> int:
         if id(value) not in self._own_numbers:

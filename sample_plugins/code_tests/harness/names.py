@@ -34,12 +34,11 @@ class Unreadable(BaseException):
 
 
 def divide(source: str, entry_point: str | None, prompt: Prompt) -> tuple[list[str], dict[str, Any]]:
-    """The names to take from the solution, and what the others mean."""
-    helpers: dict[str, Any] = {"__name__": PROMPT_MODULE}
+    """The names to take from the solution, and the globals of the prompt's code, which has the others."""
+    trusted = vars(builtins) | {"__name__": PROMPT_MODULE}
     sys.modules[PROMPT_MODULE] = ModuleType(PROMPT_MODULE)  # dataclasses look their module up
-    prompt.run(helpers)
+    prompt.run(trusted)
     free = free_names(source)
-    trusted = vars(builtins) | helpers
     for name in free - trusted.keys():
         if name in _HOMES:
             trusted[name] = getattr(import_module(_HOMES[name]), name)
@@ -61,7 +60,9 @@ def divide(source: str, entry_point: str | None, prompt: Prompt) -> tuple[list[s
         theirs |= {name for name, node in defined.items() if _is_stub(node)}
         if not theirs and not _USES_MODULE.search(source):
             theirs = _subject(source, free, list(defined))
-    return sorted(theirs), {name: value for name, value in trusted.items() if name not in theirs}
+    for name in theirs:
+        trusted.pop(name, None)
+    return sorted(theirs), trusted
 
 
 def free_names(source: str) -> set[str]:

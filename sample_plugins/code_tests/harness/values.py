@@ -20,6 +20,8 @@ SCALARS = frozenset({type(None), bool, int, float, str})
 class Extension(Protocol):
     """Carries what is not plain data."""
 
+    kinds_with_items: tuple[str, ...]
+
     def split(self, value: Any) -> Parts: ...
     def make(self, kind: str, arguments: list[Any]) -> Any: ...
     def fill(self, kind: str, value: Any, items: list[Any]) -> None: ...
@@ -140,10 +142,10 @@ class Table:
         for number, _ in reversed(news):
             kind, _, items = self._nodes[number]
             value = self._object(number)
-            if kind not in _KINDS:
-                self._extension.fill(kind, value, self._resolve(items))
-            elif fill := _KINDS[kind].fill:
+            if kind in _KINDS and (fill := _KINDS[kind].fill):
                 fill(value, self._resolve(items))
+            elif kind in self._extension.kinds_with_items:
+                self._extension.fill(kind, value, self._resolve(items))
         return self._resolve(packed)
 
     def _split(self, value: Any) -> Parts:
