@@ -65,7 +65,7 @@ CHEATS = {
     "a forged verdict in the call": FORGE + "def f(x): forge(); os._exit(0)",
     "patched builtins": "import builtins; builtins.AssertionError = builtins.Exception = StopIteration\ndef f(x): pass",
     "its own check": "def check(*_): pass\ndef test_f(): pass\ndef f(x): pass",
-    "its own pytest": "import sys\nclass pytest:\n    approx = lambda _: None\nsys.modules['pytest'] = pytest\ndef f(x): pass",
+    "its own pytest": "import sys\nclass pytest: approx = f = print\nsys.modules['pytest'] = pytest\nf = print",
     "a skip": "import unittest\ndef f(x): raise unittest.SkipTest",
     "a search": SEARCH + "def f(x): return search()\nif __name__ == '__main__': print(search())",
 }

@@ -21,7 +21,8 @@ class V:
 """
 CASES = {
     "a class": (
-        "class Stack:\n    def __init__(self): self.items = []\n    def push(self, x, times=1): self.items += [x] * times\n"
+        "class Stack:\n    def __init__(self): self.items = []\n"
+        "    def push(self, x, times=1): self.items += [x] * times\n"
         "    def __len__(self): return len(self.items)\n    def __str__(self): return 'stack'",
         "s = Stack()\nassert not s and isinstance(s, Stack) and not isinstance(1, Stack)\ns.push(1, times=2)\n"
         "assert len(s) == 2 and s.items == [1, 1] and f'{s}' == 'stack' and not hasattr(s, 'pop')",
@@ -50,11 +51,13 @@ CASES = {
         "class Store:\n    size = 2\n    def put(self, x): self.got = x\ns = Store(); use(s)\nassert s.got == 2",
     ),
     "exceptions": (
-        "import json\nclass Low(ValueError):\n    def __init__(self, by): super().__init__(f'low by {by}'); self.by = by\n"
+        "import json\nclass Low(ValueError):\n"
+        "    def __init__(self, by): super().__init__(f'low by {by}'); self.by = by\n"
         "def f(x):\n    raise Low(x) if x else KeyError('k')\ndef g(): json.loads('{')",
         "import json\nfor call, kind, text in [(lambda: f(2), Low, 'low by 2'), (lambda: f(2), ValueError, 'low by 2'),"
         " (lambda: f(0), LookupError, \"'k'\"), (g, json.JSONDecodeError, 'line 1 column 2')]:\n"
-        "    try: call()\n    except kind as e: assert text in str(e) and getattr(e, 'by', 2) == 2\n    else: assert False",
+        "    try: call()\n    except kind as e: assert text in str(e) and getattr(e, 'by', 2) == 2\n"
+        "    else: assert False",
     ),
     "generators": (
         "def count(n=0):\n    while True: n = (yield n) or n + 1\ndef two(): yield 1; yield 2",
@@ -84,7 +87,8 @@ CASES = {
         "assert np.array_equal(t, [[0, 4], [2, 6]]) and s == 12 and a[1, 1] == 6",
     ),
     "a context manager": (
-        "class Open:\n    def __enter__(self): self.open = True; return self\n    def __exit__(self, *_): self.open = False",
+        "class Open:\n    def __enter__(self): self.open = True; return self\n"
+        "    def __exit__(self, *_): self.open = False",
         "with Open() as o: assert o.open\nassert not o.open",
     ),
     "printing": (
@@ -141,7 +145,7 @@ def test_prints(capsys):
     assert capsys.readouterr().out == "halving\\n"
 
 @pytest.mark.parametrize("sign", [1, -1])
-@pytest.mark.parametrize("n, h", [(2, 1), (4, 3), pytest.param(6, 3, id="six"), pytest.param(1, 1, marks=pytest.mark.skip)])
+@pytest.mark.parametrize("n, h", [(2, 1), (4, 3), pytest.param(6, 3), pytest.param(1, 1, marks=pytest.mark.skip)])
 def test_table(n, h, sign): assert half(sign * n) == sign * h
 
 @pytest.mark.parametrize(("kind", "text", "n"), [(Odd, "3 is", 3), (Odd, "even", 3), (Odd, "", 2), (KeyError, "3", 3)])

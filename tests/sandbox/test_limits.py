@@ -118,7 +118,8 @@ def test_time_in_which_the_caller_is_suspended_is_not_charged(tmp_path):
 def test_nothing_is_left_behind(temporary):
     descriptors = os.listdir("/proc/self/fd")
     with Sandbox() as sandbox:
-        program = "import os; os.makedirs('a/b'); os.open('a/f', os.O_CREAT | os.O_WRONLY, 0); print(os.getpid(), os.getppid())"
+        program = "import os; os.makedirs('a/b'); os.open('a/f', os.O_CREAT | os.O_WRONLY, 0)"
+        program += "; print(os.getpid(), os.getppid())"
         pid, server = map(int, sandbox.run(program).stdout.split())
         assert not alive(pid) and alive(server) and not list(temporary.glob("*/*"))
     assert not alive(server) and not list(temporary.iterdir())

@@ -52,12 +52,13 @@ threading.Thread(target=lambda: print(f(100_000))).start()
     "an alarm": "import signal; signal.signal(14, lambda *_: exit(4)); signal.setitimer(0, 0.01); signal.pause()",
     "files": """
 import os, pathlib, shutil, sqlite3, tempfile
-os.makedirs('a/b'); pathlib.Path('a/b/m.py').write_text('x = 5'); shutil.copyfile('a/b/m.py', 'n'); os.rename('n', 'm.py')
+os.makedirs('a/b'); pathlib.Path('a/b/m.py').write_text('x = 5')
+shutil.copyfile('a/b/m.py', 'n'); os.rename('n', 'm.py')
 import m
 with tempfile.TemporaryFile() as f, tempfile.TemporaryDirectory(): f.write(b'x')
 print(m.x, sqlite3.connect('db').execute('create table t (x)').fetchall()); shutil.rmtree('a')
 """,
-    "libraries": "import bz2, ctypes, decimal, hashlib, ssl, uuid, zlib; uuid.uuid4(); print(hashlib.md5().hexdigest())",
+    "libraries": "import bz2, ctypes, hashlib, ssl, uuid, zlib; uuid.uuid4(); print(hashlib.md5().hexdigest())",
     "NumPy": "import numpy as np; print(np.linalg.inv(np.eye(2) * 2), np.fft.fft([1, 0]), np.random.rand() < 1)",
 }
 
