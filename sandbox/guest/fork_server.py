@@ -175,6 +175,7 @@ def _prepare_interpreter(settings: dict[str, Any]) -> None:
     resource.setrlimit(resource.RLIMIT_STACK, (stack, stack))  # the memory limit covers it
     sys.set_int_max_str_digits(0)
     site.setquit()
+    compile("", "", "exec")  # the first call makes all of the syntax tree's classes, which takes as long as a fork
     imports.install(settings["modules"], settings["folder"])
     for name in (settings["module"], *settings["preload"]):
         import_module(name)
