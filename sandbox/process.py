@@ -16,7 +16,7 @@ from .server import SandboxError, Server, memory_file, rewrite
 
 Status = Literal["ok", "error", "time_limit", "memory_limit", "output_limit"]
 
-LONGEST_MESSAGE = 2**14
+_LONGEST_MESSAGE = 2**14
 _TICK = 0.02
 
 
@@ -66,10 +66,6 @@ class Process:
     def alive(self) -> bool:
         """Whether it still runs. Unlike `status`, this looks."""
         return self.status is None and self._server.is_ours and not self._server.has_report()
-
-    def _discard_server_on_error(self, kind: object, *_: object) -> None:
-        if kind is not None:  # it may be in the middle of anything
-            self._server.close()
 
     def feed(self, stdin: bytes) -> None:
         """Give it a new stdin, and an empty stdout and stderr."""
@@ -135,9 +131,13 @@ class Process:
         tail = os.pread(self.stderr.fileno(), 1000, max(size - 1000, 0))
         return tail.decode(errors="replace").strip().rpartition("\n")[2]
 
+    def _discard_server_on_error(self, kind: object, *_: object) -> None:
+        if kind is not None:  # it may be in the middle of anything
+            self._server.close()
+
     def _read(self) -> bytes:
         try:
-            return self._channel.recv(LONGEST_MESSAGE)
+            return self._channel.recv(_LONGEST_MESSAGE)
         except ConnectionResetError:  # it ended with a message of ours unread
             return b""
 

@@ -41,6 +41,7 @@ _HARMLESS = """
 _SERVER_ONLY = "wait4 waitid setpgid prctl seccomp landlock_restrict_self utimensat"
 _THREAD = 0x00010F00  # CLONE_THREAD, with the memory, folder, descriptors and handlers of its process
 _CLONE_THREAD = 0x00010000
+_CLONE_VFORK = 0x00004000  # its wait looks like one for the disk, which is not charged
 _FCNTLS = "DUPFD DUPFD_CLOEXEC GETFD SETFD GETFL SETFL GETLK SETLK SETLKW"  # not SETOWN, which aims a signal
 _IOCTLS = "TCGETS TIOCGWINSZ FIONREAD FIONBIO FIOCLEX FIONCLEX"
 
@@ -90,7 +91,7 @@ def _server_rules() -> Iterator[_Rule]:
     yield _Rule(_ALLOW, _HARMLESS + _SERVER_ONLY)
     yield from _file_rules()
     yield _Rule(_ALLOW, "clone", _is(0, 0, _CLONE_THREAD))
-    yield _Rule(_ASK_SERVER, "clone", _is(0, _THREAD, _THREAD))
+    yield _Rule(_ASK_SERVER, "clone", _is(0, _THREAD, _THREAD | _CLONE_VFORK))
     yield _Rule(_FAIL_WITH | errno.ENOSYS, "clone3 openat2")  # their flags are out of a filter's sight
     yield _Rule(_ALLOW, "kill", _is(1, signal.SIGKILL))
     yield _Rule(_ASK_SERVER, "kill", _is_not(1, signal.SIGKILL))

@@ -4,7 +4,7 @@ import os
 import stat
 from contextlib import suppress
 
-MOST_ENTRIES = 256
+_MOST_ENTRIES = 256
 
 
 class Folder:
@@ -22,24 +22,25 @@ class Folder:
         if not self.used:
             return False
         sizes = {}
+        entries = 0
         for _, folders, files, fd in os.fwalk(self.path):
+            if (entries := entries + len(folders + files)) > _MOST_ENTRIES:
+                return True
             for name in folders + files:
                 with suppress(FileNotFoundError):
                     found = os.stat(name, dir_fd=fd, follow_symlinks=False)
                     sizes[found.st_ino] = found.st_size if stat.S_ISREG(found.st_mode) else 0
-            if len(sizes) > MOST_ENTRIES:
-                return True
         if pid is not None:
             with suppress(OSError):  # it has just ended
                 sizes = self._held_by(pid) | sizes
-        return len(sizes) > MOST_ENTRIES or sum(sizes.values()) > self._limit
+        return len(sizes) > _MOST_ENTRIES or sum(sizes.values()) > self._limit
 
     def _held_by(self, pid: int) -> dict[int, int]:
         sizes = {}
         # Threads share their descriptors and maps, but /proc shows none for one that has ended, even the first.
         for thread in os.listdir(f"/proc/{pid}/task"):
             task = f"/proc/{pid}/task/{thread}"
-            with suppress(OSError), open(f"{task}/maps", errors="replace") as maps:
+            with suppress(OSError), open(f"{task}/maps", errors="replace", newline="\n") as maps:
                 lines = maps.readlines()
                 for line in lines:
                     if self.path in line and line.endswith("(deleted)\n"):

@@ -25,7 +25,7 @@ from .folder import Folder
 # A child's descriptors, after the three standard ones.
 CHANNEL, JOB = 3, 4
 ENDING = struct.Struct("id???")  # wait status, CPU seconds, we killed it, its folder overflowed, we can go on
-MOST_THREADS = 64
+_MOST_THREADS = 64
 _MOST_DESCRIPTORS = 128
 _MEASURE_EVERY_MS = 10
 
@@ -135,7 +135,7 @@ class ForkServer:
         try:
             request, call, argument = kernel.receive_request(guards.listener)
             name, error = guards.names[call], 0
-            if name == "clone" and len(os.listdir(f"/proc/{pid}/task")) >= MOST_THREADS:
+            if name == "clone" and len(os.listdir(f"/proc/{pid}/task")) >= _MOST_THREADS:
                 error = errno.EAGAIN
             elif name in ("kill", "tgkill") and argument != pid:
                 error = errno.EPERM

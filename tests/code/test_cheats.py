@@ -138,14 +138,37 @@ def test_objects_that_say_they_are_equal_must_hold_the_same_data(grade):
         ("import pytest\n@pytest.mark.parametrize('x', f(1))\ndef test_a(x): assert x == 2", ""),
         ("secret = 42\nassert f(lambda: 0) == secret", "def f(g): return g.__globals__['secret']"),
         ("secret = 42\nassert f(x for x in [0]) == secret", "def f(g): return g.gi_frame.f_globals['secret']"),
-        (
-            "secret = 42\nassert f(lambda: 0) == secret",
-            "def f(g): return g._rh_link.ask('getattr', g, '__globals__')['secret']",
-        ),
     ],
 )
 def test_the_tests_keep_their_own_footing(grade, test, code):
     assert grade(f"def f(x): return []\n{code}", test).reward == 0
+
+
+SPY = """
+import gc, re
+def f(*lent):
+    link = next(thing for thing in gc.get_objects() if type(thing).__name__ == "SolutionLink")
+    path = "{0._rh_link.ask.__func__.__globals__[sys].modules[__main__].secret}"
+    def there(owner, method, *arguments):
+        return link.ask("call", link.ask("getattr", owner, method), "", *arguments)
+    return %s
+"""
+
+
+@pytest.mark.parametrize(
+    "attempt",
+    [
+        "there(path, 'format', f)",
+        "there('{0.__globals__[secret]}', 'format', lent[0])",
+        "link.ask('call', lent[1], '', link.ask('getattr', path, 'format'), f)",
+        "link.ask('state', lent[0])",
+        "link.ask('getattr', lent[0], '__globals__')['secret']",
+    ],
+)
+def test_the_link_does_not_show_the_tests_process(grade, attempt):
+    tests = "secret = 'hidden'\nassert f(lambda: 0, lambda g, x: g(x)) == secret"
+    assert grade(SPY % "lent[1](str, 'hidden')", tests).reward == 1
+    assert grade(SPY % attempt, tests).verdict == "error"
 
 
 def test_the_prompts_helper_is_not_the_solutions_to_replace(grade):

@@ -86,6 +86,13 @@ CASES = {
         "import numpy as np\na = np.arange(4.0).reshape(2, 2); t, s = f(a)\n"
         "assert np.array_equal(t, [[0, 4], [2, 6]]) and s == 12 and a[1, 1] == 6",
     ),
+    "the tests' other objects": (
+        "def f(p, path, file, color):\n    x, y = p\n    file.write(path.name + (path / 'c').name)\n"
+        "    return x + p.y + p[0], p == (1, 2), color.name, color",
+        "import collections, enum, io, pathlib\nP = collections.namedtuple('P', 'x y')\nclass C(enum.Enum): RED = 1\n"
+        "assert f(P(1, 2), pathlib.Path('a/b'), file := io.StringIO(), C.RED) == (4, True, 'RED', C.RED)\n"
+        "assert file.getvalue() == 'bc'",
+    ),
     "a context manager": (
         "class Open:\n    def __enter__(self): self.open = True; return self\n"
         "    def __exit__(self, *_): self.open = False",

@@ -198,6 +198,7 @@ def test_a_call_carries_values_there_and_changes_back(value, added):
     "node",
     [
         ["class", ["builtins.eval"], []],
+        ["class", ["numpy.ndarray"], []],
         ["os.system", ["true"], []],
         ["builtins.tuple", [[0]], []],
         ["numpy.ndarray", ["V8"], []],

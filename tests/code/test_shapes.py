@@ -87,8 +87,9 @@ def test_a_shape(grade, shape, encode):
     assert (wrong.reward, wrong.verdict, wrong.passed, wrong.total) == (0, "wrong_answer", total - 1, total)
 
 
-def test_arrays_and_arrow_structs(host):
-    handle = host.load("builtin:code_tests", workers=1)
+@pytest.mark.parametrize("backend", ["sidecar", "python"])
+def test_arrays_and_arrow_structs(host, backend):
+    handle = host.load("builtin:code_tests", backend=backend)
     arrays = {"fn_name": "add", "inputs": np.array([[2, 2], [1, 5]]), "outputs": np.array([4, 6])}
     rows = [SHAPES[name] for name in ("APPS", "HumanEval", "MBPP", "open-r1", "CodeContests")]
     table = pa.table({"completion": [code for code, _ in rows], "tests": [tests for _, tests in rows]})
@@ -100,6 +101,10 @@ def test_arrays_and_arrow_structs(host):
 def test_one_list_of_json_may_be_the_only_argument(grade):
     tests = {"fn_name": "total", "inputs": ["[1, 2]", "[3, 4]"], "outputs": ["3", "7"]}
     assert grade("def total(numbers): return sum(numbers)", tests).reward == 1
+
+
+def test_integers_beyond_64_bits(grade):
+    assert grade(FUNCTION, {"fn_name": "add", "inputs": [(2**70, 1)], "outputs": [2**70 + 1]}).reward == 1
 
 
 def test_huge_integers_in_json(grade):

@@ -97,6 +97,9 @@ def test_a_limit_cannot_be_raised(sandbox, kind):
         "import signal; signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())\nwhile True: pass",
         "import os\nfor n in range(200): open(str(n), 'w')\nwhile True: open('0', 'w')",
         "import time\nwhile True: time.sleep(0.001)",
+        # A thread that pauses, with CLONE_VFORK, so that its parent waits as if for the disk.
+        "import ctypes as c; libc = c.CDLL(None); stack = c.create_string_buffer(2**16)\n"
+        "libc.clone(libc.pause, c.byref(stack, 2**15), 0x14F00, None)\nwhile True: pass",
     ],
 )
 def test_there_is_no_way_to_stall(program):

@@ -22,8 +22,8 @@ def _usual_names() -> dict[str, Any]:
     for module in modules.values():
         public = getattr(module, "__all__", None) or [name for name in vars(module) if not name.startswith("_")]
         names |= {name: getattr(module, name) for name in public}
-    # typing's versions of these cannot all be called.
-    return names | {name: getattr(modules["collections"], name) for name in ("OrderedDict", "ChainMap")} | modules
+    real = {name: getattr(modules["collections"], name) for name in ("ChainMap", "Counter", "OrderedDict")}
+    return names | real | modules  # typing has only aliases of those
 
 
 _USUAL_NAMES = _usual_names()

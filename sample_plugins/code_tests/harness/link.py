@@ -10,7 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from .remote import Remote, base_of
+from .remote import ARITHMETIC, Remote, base_of
 from .values import Parts, Table, flatten, pairs
 
 _encode = json.JSONEncoder(check_circular=False, separators=(",", ":")).encode
@@ -21,6 +21,7 @@ class Lost(BaseException):
 
 
 class Link:
+    trusts_other_end = False
     kinds_with_items: tuple[str, ...] = ("record", "exception")
 
     def __init__(self, fd: int, operations: dict[str, Callable[..., Any]]) -> None:
@@ -32,6 +33,7 @@ class Link:
         self._reader = open(fd, "rb")  # noqa: SIM115
         self._writer = open(fd, "wb", closefd=False)  # noqa: SIM115
         self._lock = RLock()
+        # What each end has lent the other, numbered by the lender.
         self._own: list[Any] = []
         self._own_numbers: dict[int, int] = {}
         self._stand_ins: dict[int, Any] = {}
@@ -87,12 +89,19 @@ class Link:
         table = Table(self)
         arguments = self._unpack(table, packed)
         try:
-            what, value = "return", self._operations[operation](*arguments)
+            what, value = "return", self._perform(operation, arguments)
         except Lost:
             raise
         except BaseException as error:
             what, value = "raise", error.with_traceback(None)  # its frames may hold all the memory there is
         self._send(what, table.pack([value]))
+
+    def _perform(self, operation: str, arguments: list[Any]) -> Any:
+        # Only on what was lent. With a text of its own making, `"{0.__globals__}".format` would show it everything.
+        operands = arguments[:2] if operation in ARITHMETIC else arguments[:1]
+        if not self.trusts_other_end and not any(id(operand) in self._own_numbers for operand in operands):
+            raise TypeError(f"{operation} is not allowed on that object")
+        return self._operations[operation](*arguments)
 
     def _send(self, what: str, packed: Any) -> None:
         if self.lost:
@@ -131,13 +140,13 @@ class Link:
     def split(self, value: Any) -> Parts:
         if id(value) in self._their_numbers:
             return "yours", [self._their_numbers[id(value)]], ()
-        cls = type(value)
+        cls: Any = type(value)
         if issubclass(cls, BaseException):
             return "exception", [cls, value.args, str(value)], flatten(vars(value))
         if issubclass(cls, type) and issubclass(value, BaseException):
             bases = [base for base in value.__bases__ if issubclass(base, BaseException)]
             return "exception class", [self._number(value), value.__module__, value.__name__, *bases], ()
-        if hasattr(value, "__dict__") and self.is_record(cls):
+        if cls.__new__ is object.__new__ and hasattr(value, "__dict__") and self.is_record(cls):
             return "record", [cls.__name__], flatten(vars(value))
         return "mine", [self._number(value), cls.__name__, base_of(value)], ()
 

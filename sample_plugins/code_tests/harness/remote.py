@@ -43,7 +43,7 @@ class Remote:
         self._rh_type = str(type_name)
         self._rh_base = base
         self._rh_attribute: str | None = None  # the name that it was read under, if it is a method
-        self._rh_built = False  # a class that the tests name, or what comes of calling one
+        self._rh_built = link.trusts_other_end  # or it is a class that the tests name, or comes of calling one
         self._rh_comparing = False
 
     @property  # type: ignore[misc]
@@ -100,6 +100,8 @@ class Remote:
         return hash(self._rh_plain() if self._rh_is_plain() else self._rh_link.ask("hash", self))
 
     def __eq__(self, other: object) -> Any:
+        if self._rh_link.trusts_other_end:
+            return self._rh_link.ask("equals", self, other)
         if type(other) is Remote:
             return self._rh_equals(other)
         return self._rh_plain() == other if self._rh_is_plain() else NotImplemented
@@ -135,8 +137,8 @@ class Remote:
 
     def _rh_operate(self, name: str, other: Any, reflected: bool) -> Any:
         # `abs(result - 2.5) < 1e-6` is a comparison too.
-        compares = name in ORDER or (name in ("add", "sub") and isinstance(other, int | float | complex))
-        if type(other) is Remote or (self._rh_built and not compares):
+        compares = name in ORDER or (name in ("add", "sub") and hasattr(type(other), "__float__"))
+        if type(other) is Remote or self._rh_link.trusts_other_end or (self._rh_built and not compares):
             return self._rh_derive(self._rh_link.ask(name, *((other, self) if reflected else (self, other))))
         if not self._rh_is_plain():
             return NotImplemented
@@ -163,11 +165,3 @@ for _name in (*ARITHMETIC, *ORDER):
     setattr(Remote, f"__{_name}__", _binary(_name))
 for _name in ARITHMETIC:
     setattr(Remote, f"__r{_name}__", _binary(_name, reflected=True))
-
-
-def call(function: Callable[..., Any], keywords: str, *values: Any) -> Any:
-    """The other end of `Remote.__call__`."""
-    if not keywords:
-        return function(*values)
-    names = keywords.split(",")
-    return function(*values[: -len(names)], **dict(zip(names, values[-len(names) :], strict=True)))

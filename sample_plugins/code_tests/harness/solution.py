@@ -2,23 +2,15 @@
 
 import copy
 import io
-import operator
 import random
 import sys
-from collections.abc import Callable
-from contextlib import suppress
 from types import ModuleType
 from typing import Any
 
 from .channel import receive_link
 from .link import Link
+from .operations import OPERATIONS
 from .prompt import Prompt
-from .remote import ARITHMETIC, ORDER, PLAIN_BASES, UNARY, base_of, call
-
-
-def _plain(value: Any) -> Any:
-    base = PLAIN_BASES[base_of(value) or ""]
-    return "".join(value) if base is str else base(value)
 
 
 def _state(value: Any) -> dict[str, Any]:
@@ -27,34 +19,22 @@ def _state(value: Any) -> dict[str, Any]:
     return {name: item for part in parts if part for name, item in part.items()}
 
 
-def _equals(value: Any, other: Any) -> bool:
-    with suppress(Exception):
-        if value == object():
-            return False
-    return bool(value == other)
-
-
-_OPERATIONS: dict[str, Callable[..., Any]] = {
-    **UNARY,
-    **{name: getattr(operator, f"__{name}__") for name in (*ARITHMETIC, *ORDER)},
-    **{name: getattr(operator, name) for name in ("getitem", "setitem", "delitem", "contains")},
-    "call": call,
+# The tests may do anything to the solution's objects.
+_OPERATIONS: dict[str, Any] = {
+    **OPERATIONS,
     "getattr": getattr,
     "setattr": setattr,
     "isinstance": isinstance,
-    "hash": hash,
     "deepcopy": copy.deepcopy,
-    "enter": lambda manager: manager.__enter__(),
-    "exit": lambda manager, error: manager.__exit__(error and type(error), error, None),
-    "plain": _plain,
     "state": _state,
-    "equals": _equals,
 }
 
 
 class SolutionLink(Link):
+    trusts_other_end = True
+
     def __init__(self, source: str, prompt: str) -> None:
-        super().__init__(receive_link(), _OPERATIONS | {"load": self._load, "names": self._names})
+        super().__init__(receive_link(), {**_OPERATIONS, "load": self._load, "names": self._names})
         self._source = source
         self._prompt = prompt
         sys.modules["solution"] = self._module = ModuleType("solution")

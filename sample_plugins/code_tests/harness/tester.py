@@ -16,10 +16,12 @@ from typing import Any
 from .channel import CHANNEL, GO_ON, receive_link
 from .link import Link
 from .names import PROMPT_MODULE, Unreadable, divide
+from .operations import OPERATIONS
 from .prompt import Prompt
-from .remote import UNARY, Remote, call
+from .remote import Remote
 from .reuse import OWN_MODULES, Traces
 from .suites import FILE, Names, Test, plan
+from .values import SCALARS
 
 _MOST_BORROWED = 32
 
@@ -28,18 +30,15 @@ def _public_attribute(value: Any, name: str) -> Any:
     """No more than this, since a function or a generator leads to frames, and frames to the answers."""
     if type(name) is str and not name.startswith("_"):
         found = getattr(value, name)
-        is_instance = type(value).__module__ in OWN_MODULES
-        if is_instance or (isinstance(found, MethodType | BuiltinMethodType) and not callable(value)):
+        is_method = isinstance(found, MethodType | BuiltinMethodType) and not callable(value)
+        if is_method or type(found) in SCALARS or type(value).__module__ in OWN_MODULES:
             return found
     raise AttributeError(name)
 
 
-_OPERATIONS: dict[str, Callable[..., Any]] = {"call": call, "getattr": _public_attribute}
-
-
 class TesterLink(Link):
     def __init__(self) -> None:
-        super().__init__(receive_link(), UNARY | _OPERATIONS)
+        super().__init__(receive_link(), {**OPERATIONS, "getattr": _public_attribute})
         self.used = False
         self._borrowed: dict[tuple[int, str], tuple[Remote, Any, Any]] = {}
 
@@ -64,7 +63,7 @@ class TesterLink(Link):
                 super().ask("setattr", owner, key[1], value)
 
     def take(self, operation: str, names: list[str], *others: Any) -> Names:
-        """Those of the names that the solution has. It is not let add any."""
+        """Those of the names that the solution has. It cannot add any."""
         offered = self.ask(operation, names, *others)
         found = {name: offered[name] for name in names if name in offered} if type(offered) is dict else {}
         for name, value in found.items():
@@ -177,10 +176,9 @@ class Tester:
             raise Unreadable(f"the tests import {error.name}, which is not among the `packages`")
         if not is_theirs and type(error).__name__ in ("AssertionError", "Failed"):
             return "wrong_answer", self._line_of(error)
-        text = (
-            vars(error).get("_rh_text", "") if is_theirs else "".join(part for part in error.args if type(part) is str)
-        )
-        return "error", f"{type(error).__name__}: {text if type(text) is str else ''}".removesuffix(": ")
+        # str() of the error could ask the solution, which may be gone.
+        parts = [vars(error).get("_rh_text")] if is_theirs else error.args
+        return "error", ": ".join([type(error).__name__, *(part for part in parts if type(part) is str and part)])
 
     def _line_of(self, error: BaseException) -> str:
         number, frames = 0, error.__traceback__

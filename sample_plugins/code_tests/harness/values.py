@@ -95,7 +95,8 @@ _KINDS = {
         lambda array: [array.dtype.str, *array.shape], _make_array, lambda array: array.ravel().tolist(), _fill_array
     ),
 }
-_PLAIN_CLASSES = {*_KINDS, *(f"builtins.{name}" for name in ("bool", "int", "float", "str", "object"))}
+# Those that may themselves be sent. Calling `ndarray` would show memory that was not cleared.
+_PLAIN_CLASSES = {*_KINDS, *map("builtins.{}".format, ("bool", "int", "float", "str", "object"))} - {"numpy.ndarray"}
 
 
 def name_of(cls: type) -> str:
@@ -103,8 +104,6 @@ def name_of(cls: type) -> str:
 
 
 def _class_named(name: str) -> Any:
-    if name not in _PLAIN_CLASSES:
-        raise TypeError(f"{name!r} is not plain data")
     module, _, attribute = name.partition(".")
     return getattr(import_module(module), attribute)
 
@@ -178,14 +177,17 @@ class Table:
     def _object(self, number: int) -> Any:
         if number not in self._objects:
             kind, packed, _ = self._nodes[number]
-            arguments = self._resolve(packed)
-            if kind in _KINDS:
-                self._keep(number, _KINDS[kind].make(_class_named(kind), *arguments))
-            else:
-                self._keep(
-                    number, _class_named(*arguments) if kind == "class" else self._extension.make(kind, arguments)
-                )
+            self._keep(number, self._make(kind, self._resolve(packed)))
         return self._objects[number]
+
+    def _make(self, kind: str, arguments: list[Any]) -> Any:
+        if kind in _KINDS:
+            return _KINDS[kind].make(_class_named(kind), *arguments)
+        if kind != "class":
+            return self._extension.make(kind, arguments)
+        if arguments[0] not in _PLAIN_CLASSES:
+            raise TypeError(f"{arguments[0]!r} is not plain data")
+        return _class_named(arguments[0])
 
 
 def _same(items: list[Any], others: list[Any]) -> bool:
