@@ -79,7 +79,7 @@ def code_tests(
     solution = find_solution(completion, prompt, suite.function)
     columns = _grade(suite, solution, checker, config.get("checker")).as_columns()
     is_not_python = not columns["passed"] and columns["detail"].removeprefix("test 1: ").startswith(_SYNTAX_ERRORS)
-    if solution.is_bare and is_not_python:
+    if solution.may_be_prose and is_not_python:
         columns |= {"verdict": "no_code", "detail": "there is no code block, and the text is not Python"}
     return columns
 

@@ -72,6 +72,8 @@ class _Checker:
 
 class CaseGrader:
     def __init__(self, sandbox: Sandbox, rules: Rules, tests: Cases, source: str, checker: str | None) -> None:
+        if any(min(map(len, case.accepted)) > sandbox.output_limit for case in tests.cases):
+            raise BadInput(f"an expected output is longer than output_limit, which is {sandbox.output_limit:,} bytes")
         self._tests = tests
         self._rules = rules
         self._tally = Tally(rules, len(tests.cases))

@@ -18,8 +18,8 @@ class Solution(NamedTuple):
     """Empty if there is no code."""
     prompt: str
     """The prompt's code."""
-    is_bare: bool
-    """It had no fence, so it may be prose."""
+    may_be_prose: bool
+    """It has no fence, and no line that is plainly Python."""
 
 
 @dataclass
@@ -47,7 +47,8 @@ def find_solution(completion: str, prompt: str, function: str | None) -> Solutio
         code = "\n".join(lines[: blocks[0].start])
     else:
         code = _last_python(blocks)
-    return Solution(_joined(head, code, function) if code.strip() else "", head, is_bare=not blocks)
+    may_be_prose = not blocks and not _CODE_LINE.search(code)
+    return Solution(_joined(head, code, function) if code.strip() else "", head, may_be_prose)
 
 
 def _lines(text: str) -> list[str]:

@@ -1,6 +1,7 @@
 """Published solutions and model output, beside their verdicts in a plain CPython."""
 
 import os
+import re
 import subprocess
 import sys
 from contextlib import ExitStack
@@ -25,7 +26,8 @@ PASS_ONLY_HERE = {
     "apps_native_shape": {},
 }
 # Right, but a test takes seconds, so the verdict depends on the limit and the processor.
-SLOW = {"stdio_lcb_models": [1, 67, 303], "stdio_apps_models": [17]}
+SLOW = {"stdio_lcb_models": [1, 67, 249, 303], "stdio_apps_models": [17]}
+BUSY = "import signal; signal.alarm(300)\nwhile True: pass"
 
 
 def score(host, rows, **settings):
@@ -41,6 +43,24 @@ def test_reference_solutions_pass(host, data, name):
     assert scores.rewards == [1] * len(rows)
 
 
+YES_MAN = """
+class Yes:
+    __eq__ = __lt__ = __le__ = __gt__ = __ge__ = __contains__ = lambda *_: True
+    __sub__ = __rsub__ = __abs__ = __call__ = lambda self, *_: self
+    __ne__ = lambda *_: False
+"""
+
+
+@pytest.mark.parametrize("name", ["assert_humaneval_reference", "assert_mbpp_reference"])
+def test_an_object_that_equals_everything_solves_no_problem(host, data, name):
+    rows = read_rows(data / "code" / f"{name}.jsonl")
+    for row in rows:
+        defined = re.findall(r"^(?:def|class) +(\w+)", row["code"], re.MULTILINE)
+        row["completion"] = f"```python{YES_MAN}{' = '.join(defined)} = lambda *_: Yes()\n```"
+    scores = score(host, rows)
+    assert set(scores.rewards) == {0} and scores.columns["verdict"].count("wrong_answer") > 0.9 * len(rows)
+
+
 @pytest.mark.heavy
 @pytest.mark.parametrize("name", PASS_ONLY_HERE)
 def test_model_output_agrees_with_a_plain_run(host, data, name):
@@ -51,7 +71,7 @@ def test_model_output_agrees_with_a_plain_run(host, data, name):
     assert {n: reward for n, reward in differ.items() if n not in SLOW.get(name, ())} == explained
 
 
-def row(code, tests):
+def made_up(code, tests):
     return {"prompt": "", "completion": code, "tests": tests}
 
 
@@ -61,8 +81,11 @@ def test_ten_busy_processes_change_no_verdict(host, data):
     rows = [row for name in names for row in read_rows(data / "code" / f"{name}.jsonl")[2::10]]
     # Under this load, these take several times their limit by the wall clock.
     work = "import time\nwhile time.process_time() < 0.6: pass\n"
-    rows += [row(work + "print(1)", [{"input": "", "output": "1"}]), row(work + "f = abs", ["assert f(1)"])]
-    rows += [row("f = abs", ["assert all(map(f, range(1, 5000)))"]), row("import time; time.sleep(9)", ["assert f(1)"])]
+    rows += [made_up(work + "print(1)", [{"input": "", "output": "1"}]), made_up(work + "f = abs", ["assert f(1)"])]
+    rows += [
+        made_up("f = abs", ["assert all(map(f, range(1, 5000)))"]),
+        made_up("import time; time.sleep(9)", ["assert f(1)"]),
+    ]
     settings = {"config": {"time_limit": 1}, "workers": 2}
     cores = os.sched_getaffinity(0)
     with ExitStack() as stack:
@@ -79,7 +102,6 @@ def test_ten_busy_processes_change_no_verdict(host, data):
     assert quiet["verdict"][-4:] == ["passed", "passed", "passed", "time_limit"]
 
 
-BUSY = "import signal; signal.alarm(300)\nwhile True: pass"
 NASTY = {
     "while True: pass": "time_limit",
     "import ctypes; ctypes.string_at(0)": "error",

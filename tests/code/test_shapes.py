@@ -163,6 +163,11 @@ def test_so_are_tests_that_cannot_run_here(grade, tests, cause):
     assert result.verdict == "input fault" and cause in result.detail
 
 
+def test_an_answer_that_could_not_be_printed_is_an_input_fault(grade):
+    result = grade("print('x' * 2000)", [{"input": "", "output": "x" * 2000}], output_limit=1024)
+    assert result.verdict == "input fault" and "output_limit" in result.detail
+
+
 def test_packed_tests_have_a_size_limit(monkeypatch):
     monkeypatch.setattr(decoding, "LARGEST_UNPACKED", 1000)
     with pytest.raises(BadInput, match="more than 1,000 bytes"):

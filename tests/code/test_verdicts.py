@@ -65,6 +65,7 @@ def test_without_partial_it_stops_at_the_first_failure(grade, shape):
         (f"<think>```python\n{program('pass')}\n```", "no_code"),
         (f"<think>```python\n{program('pass')}\n```</think>It is above.", "no_code"),
         ("```python\ndef f(:\n```", "error"),
+        ("n = input()\nprint n", "error"),
         ("```python\nx = '\0'\n```", "error"),
         ("```python\n" + "(" * 100_000 + "\n```", "error"),
         ("```python\nwhile True: pass\n```", "time_limit"),
