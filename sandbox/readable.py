@@ -2,6 +2,7 @@
 
 import importlib.util
 import os
+import re
 import sys
 import sysconfig
 from collections.abc import Iterable, Iterator
@@ -12,6 +13,7 @@ from pathlib import Path
 
 from rewardhost import ConfigError
 
+_C_LIBRARY = re.compile(r"/libc(-[\d.]+)?\.so")
 _SYSTEM_FILES = ("/etc/ld.so.cache", "/dev/urandom", "/dev/random", "/dev/zero")
 
 
@@ -63,7 +65,7 @@ def _standard_library() -> list[Path]:
 def _shared_libraries() -> Iterator[Path]:
     """Those beside the C library and the interpreter, which is where `zlib`, `ssl` and the like find theirs."""
     with open("/proc/self/maps") as maps:
-        loaded = {Path(line.split(maxsplit=5)[-1].strip()) for line in maps if "/libc.so" in line or "/libc-" in line}
+        loaded = {Path(line.split(maxsplit=5)[-1].strip()) for line in maps if _C_LIBRARY.search(line)}
     system = {library.parent for library in loaded}
     others = {Path(sys.base_prefix, "lib"), *map(Path, filter(None, os.environ.get("LD_LIBRARY_PATH", "").split(":")))}
     for folder in system | others:
