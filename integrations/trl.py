@@ -90,7 +90,7 @@ class RewardFunc(Adapter):
 
     @cached_property
     def _async_loop(self) -> Any:
-        return find_async_loop()
+        return find_async_loop(self)
 
 
 def reward_func(config: Rewards, run: str | None = None) -> RewardFunc:

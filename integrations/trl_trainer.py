@@ -24,12 +24,13 @@ def _async_is_loaded() -> bool:
     return "trl.trainer.async_grpo_trainer" in sys.modules
 
 
-def find_async_loop() -> Any:
+def find_async_loop(function: object) -> Any:
     """`AsyncGRPOTrainer` calls from a process of its own, with nothing that leads back to it. Its loop is there."""
     if not _async_is_loaded():
         return None
     kind = getattr(sys.modules["trl.trainer.async_grpo_trainer"], _ASYNC_LOOP, None)
     loops = [thing for thing in gc.get_objects() if kind and issubclass(type(thing), kind)]
+    loops = [loop for loop in loops if function in loop.reward_funcs] or loops  # the user may have wrapped it
     return loops[0] if len(loops) == 1 else None
 
 

@@ -51,6 +51,6 @@ def single(write):
 @pytest.fixture(autouse=True)
 def trainer_modules(request, monkeypatch):
     """An adapter goes by which of a trainer's modules are loaded, and other tests load them."""
-    if not request.node.get_closest_marker("heavy") and request.node.path.name != "offline_cases.py":
+    if not request.node.get_closest_marker("heavy") and not request.node.path.name.endswith("_cases.py"):
         for name in ("trl", "trl.experimental", "trl.trainer.async_grpo_trainer"):
             monkeypatch.delitem(sys.modules, name, raising=False)

@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
+from serving import Served
 
 assert [name for _, name in socket.if_nameindex()] == ["lo"], "run this through tests/ray/offline.py"
 
@@ -70,17 +71,20 @@ def test_verls_own_scorers_load_without_edits(host, name, config):
     assert expected[0] > expected[1]
 
 
-def test_openrlhfs_loader_and_executor(config, write):
+@pytest.fixture(params=["file", "server"])
+def reward_url(request, config, write):
+    if request.param == "server":
+        with Served(config()) as server:
+            yield server.route("openrlhf")
+    else:
+        source = f"from rewardhost.integrations import openrlhf\nreward_func = openrlhf.reward_func({config()!r})"
+        yield str(write("reward.py", source))
+
+
+def test_openrlhfs_loader_client_and_executor(reward_url):
     from openrlhf.utils.agent import SingleTurnAgentExecutor
 
-    file = write(
-        "reward.py",
-        f"""
-        import rewardhost.integrations.openrlhf
-        reward_func = rewardhost.integrations.openrlhf.reward_func({config()!r})
-        """,
-    )
-    executor = SingleTurnAgentExecutor(str(file))
+    executor = SingleTurnAgentExecutor(reward_url)
 
     async def rollout(response, max_length):
         async def generate(*args, **options):

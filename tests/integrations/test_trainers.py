@@ -6,28 +6,12 @@ import sys
 
 import pytest
 from support import ROOT
+from tiny_model import grpo
 
 from rewardhost import ConfigError
 from rewardhost.integrations.trl import reward_func
 
 pytestmark = pytest.mark.heavy
-
-
-def grpo(functions, rows, folder):
-    """A trainer of a tiny random model, whose every step has four completions for each of the rows."""
-    from datasets import Dataset
-    from tokenizers import Tokenizer, models, pre_tokenizers
-    from transformers import LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
-    from trl import GRPOConfig, GRPOTrainer
-
-    words = Tokenizer(models.WordLevel({word: n for n, word in enumerate(["<pad>", "<eos>", *"?1234"])}, "?"))
-    words.pre_tokenizer = pre_tokenizers.Whitespace()
-    tokenizer = PreTrainedTokenizerFast(tokenizer_object=words, pad_token="<pad>", eos_token="<eos>")
-    shape = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
-    model = LlamaForCausalLM(LlamaConfig(vocab_size=7, pad_token_id=0, eos_token_id=1, **shape))
-    sizes = {"per_device_train_batch_size": 4 * len(rows), "num_generations": 4, "max_completion_length": 6}
-    args = GRPOConfig(str(folder), max_steps=3, logging_steps=1, save_strategy="no", use_cpu=True, bf16=False, **sizes)
-    return GRPOTrainer(model, functions, args, Dataset.from_list(rows), processing_class=tokenizer)
 
 
 CRASHES_ON_ONE_ROW = """
@@ -66,19 +50,6 @@ def test_grpo_cannot_mask_beside_another_function(single, tmp_path):
         grpo([function, other], [{"prompt": "1 ?", "marks": str(tmp_path)}], tmp_path).train()
 
 
-def test_grpo_in_one_process_hands_over_whole_groups(single, tmp_path):
-    path = single("""
-        def rewardhost_describe():
-            return {"reads": ["prompt"], "group_by": "prompt"}
-
-        def rewardhost_score(batch):
-            return [batch["prompt"].count(prompt) for prompt in batch["prompt"]]
-    """)
-    trainer = grpo(reward_func(path), [{"prompt": "1 ?"}, {"prompt": "2 ?"}], tmp_path)
-    trainer.train()
-    assert trainer.state.log_history[0]["reward"] == 4
-
-
 @pytest.mark.parametrize(
     ("name", "config"),
     [
@@ -107,7 +78,8 @@ def test_the_example_script():
     assert re.search(r"'reward/correct': .*'reward/short': ", done.stdout)
 
 
-def test_verl_and_openrlhf():
-    cases = [sys.executable, "-m", "pytest", "-p", "no:cacheprovider", "tests/integrations/offline_cases.py"]
+@pytest.mark.parametrize("file", ["offline_cases.py", "verl_cases.py"])
+def test_verl_and_openrlhf(file):
+    cases = [sys.executable, "-m", "pytest", "-p", "no:cacheprovider", f"tests/integrations/{file}"]
     done = subprocess.run([sys.executable, "tests/ray/offline.py", *cases], cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
