@@ -46,7 +46,7 @@ $(VENV)/.test: $(VENV)/.base
 	$(BIN)/pip install -q -e '.[http,instructions,tables]' --group test --group lint
 	touch $@
 
-# verl, OpenRLHF, lm-eval and skyrl-gym come without their many dependencies, some of which need GPUs;
+# verl, OpenRLHF, lm-eval, skyrl-gym and human-eval come without their many dependencies, some of which need GPUs;
 # the parts used here do not.
 $(VENV)/.heavy: $(VENV)/.test
 	$(BIN)/pip install -q torch==2.13.0
@@ -56,5 +56,5 @@ $(VENV)/.heavy: $(VENV)/.test
 
 $(VENV)/.bench: $(VENV)/.heavy
 	$(BIN)/pip install -q --group bench
-	$(BIN)/pip install -q --no-deps lm-eval skyrl-gym
+	$(BIN)/pip install -q --no-deps lm-eval skyrl-gym human-eval
 	touch $@

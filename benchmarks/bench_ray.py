@@ -1,11 +1,7 @@
 """A remote step, on a cluster of two nodes on this machine that is cut off from the network."""
 
-import dataclasses
-import json
 import operator
 import runpy
-import sys
-import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,7 +11,7 @@ from rewardhost import PluginHost
 from rewardhost.pipeline import Pipeline, Step
 
 from .bench_trainers import counted
-from .harness import ROOT, Result, afresh, compare, table, verl_scorer_path
+from .harness import ROOT, Result, afresh, compare, offline, report_to_parent, table, verl_scorer_path
 
 OFFLINE = runpy.run_path(str(ROOT / "tests" / "ray" / "offline.py"))
 PLUGIN = "builtin:numeric_answer"
@@ -23,9 +19,7 @@ JUDGE = {"tag": "judge"}
 
 
 def run() -> Iterator[Result]:
-    with tempfile.NamedTemporaryFile() as results:
-        OFFLINE["run"]([sys.executable, "-m", __name__, results.name], cwd=ROOT, check=True, stdout=sys.stderr)
-        yield from (Result(**fields) for fields in json.load(results))
+    yield from offline(__name__)
 
 
 def batch(name: str, rows: int) -> dict[str, list[Any]]:
@@ -82,7 +76,7 @@ def processor_seconds(score: Any, batches: list[Any]) -> float:
     return (time.process_time() - began) / len(batches)
 
 
-def main(results: str) -> None:
+def measure() -> list[Result]:
     import ray
 
     cluster = OFFLINE["cluster"]()
@@ -90,12 +84,11 @@ def main(results: str) -> None:
     cluster.add_node(num_cpus=2, resources={"judge": 1})
     ray.init(address=cluster.address, log_to_driver=False)
     try:
-        found = [beside_tasks(), *overheads()]
+        return [beside_tasks(), *overheads()]
     finally:
         ray.shutdown()
         cluster.shutdown()
-    Path(results).write_text(json.dumps(list(map(dataclasses.asdict, found))))
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    report_to_parent(measure)

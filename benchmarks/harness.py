@@ -5,11 +5,13 @@ import importlib.util
 import itertools
 import json
 import os
+import runpy
 import statistics
 import sys
+import tempfile
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import asdict, dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -100,6 +102,18 @@ def afresh(value: Any) -> Callable[[], Any]:
     """A `fresh` that decodes a new copy of `value` each time."""
     text = json.dumps(value)
     return lambda: json.loads(text)
+
+
+def offline(module: str, *arguments: str) -> list[Result]:
+    """The results of a module that calls `report_to_parent`, run where Ray cannot reach outside the machine."""
+    run = runpy.run_path(str(ROOT / "tests" / "ray" / "offline.py"))["run"]
+    with tempfile.NamedTemporaryFile() as results:
+        run([sys.executable, "-m", module, results.name, *arguments], cwd=ROOT, check=True, stdout=sys.stderr)
+        return [Result(**fields) for fields in json.load(results)]
+
+
+def report_to_parent(measure: Callable[..., Iterable[Result]]) -> None:
+    Path(sys.argv[1]).write_text(json.dumps([asdict(result) for result in measure(*sys.argv[2:])]))
 
 
 def verl_scorer_path() -> Path:
