@@ -28,7 +28,7 @@ RIGHT = "(This one is right.)"
 _serial = itertools.count()
 
 
-def serve(listener: socket.socket, capacity: int, headers: dict[str, str]) -> None:
+def serve(listener: socket.socket, capacity: int, headers: dict[str, str], latency: float) -> None:
     held = 0
 
     async def chat(request: web.Request) -> web.Response:
@@ -37,7 +37,7 @@ def serve(listener: socket.socket, capacity: int, headers: dict[str, str]) -> No
         if held >= capacity:
             return web.json_response({"error": {"message": "Too many requests"}}, status=429, headers=headers)
         held += 1
-        await asyncio.sleep(LATENCY)
+        await asyncio.sleep(latency)
         held -= 1
         verdict = {"reason": "I compared them.", "verdict": "yes" if RIGHT in asked["messages"][0]["content"] else "no"}
         choice = {"index": 0, "message": {"role": "assistant", "content": json.dumps(verdict)}, "finish_reason": "stop"}
@@ -50,10 +50,14 @@ def serve(listener: socket.socket, capacity: int, headers: dict[str, str]) -> No
 
 
 @contextmanager
-def server(capacity: int = 10**6, headers: dict[str, str] | None = None) -> Iterator[dict[str, str]]:
+def server(
+    capacity: int = 10**6, headers: dict[str, str] | None = None, latency: float = LATENCY
+) -> Iterator[dict[str, str]]:
     """In a process of its own. Gives the judge's config."""
     with socket.create_server(("127.0.0.1", 0), backlog=1024) as listener:
-        process = multiprocessing.get_context("fork").Process(target=serve, args=(listener, capacity, headers or {}))
+        process = multiprocessing.get_context("fork").Process(
+            target=serve, args=(listener, capacity, headers or {}, latency)
+        )
         process.start()
         try:
             yield {"url": f"http://127.0.0.1:{listener.getsockname()[1]}/v1", "model": "m"}

@@ -1,6 +1,7 @@
 """What a plugin says about itself when it is loaded."""
 
 import math
+from functools import cached_property
 from typing import Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -42,7 +43,7 @@ class Description(BaseModel):
 
     _replies: Replies | None = None
 
-    @property
+    @cached_property  # pydantic is slow to give a private attribute
     def replies(self) -> Replies | None:
         """How the host reads a model's reply for it, if it asks for that."""
         return self._replies

@@ -9,10 +9,11 @@ from rewardhost.pipeline.outline import Outline
 
 try:
     import aiohttp as aiohttp
+    import uvloop as uvloop
     from yarl import URL as URL
 except ImportError as error:
     raise LoadError(
-        f"a server needs aiohttp ({error}). In the rewardhost checkout, run: pip install '.[http]'"
+        f"a server needs aiohttp and uvloop ({error}). In the rewardhost checkout, run: pip install '.[http]'"
     ) from None
 
 TOKEN_VARIABLE = "REWARDHOST_TOKEN"

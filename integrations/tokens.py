@@ -5,15 +5,13 @@ from typing import Any
 
 from rewardhost.host.turns import END_TOKENS
 
-PROMPT_END = 100
-"""So many characters or tokens of a rendered prompt show whether it opens the thinking."""
-
 
 class Tokens:
     """`ends` are the ids that stop generation, beside those that the tokenizer names."""
 
     def __init__(self, tokenizer: Any, ends: Iterable[int] = ()) -> None:
         self.tokenizer = tokenizer
+        self._decoder = getattr(tokenizer, "backend_tokenizer", tokenizer)  # its wrapper first checks each id, slowly
         added = getattr(tokenizer, "added_tokens_decoder", {})
         named = (getattr(tokenizer, name, None) for name in ("eos_token_id", "pad_token_id"))
         known = (id for id, token in added.items() if str(token) in END_TOKENS)
@@ -25,7 +23,7 @@ class Tokens:
         stop = len(ids)
         while stop and ids[stop - 1] in self.ends:
             stop -= 1
-        return str(self.tokenizer.decode(ids[:stop], skip_special_tokens=False))
+        return str(self._decoder.decode(ids[:stop], skip_special_tokens=False))
 
     def has_ended(self, ids: Sequence[int]) -> bool:
         return bool(ids) and ids[-1] in self.ends

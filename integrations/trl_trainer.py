@@ -9,8 +9,9 @@ from typing import Any
 from rewardhost.host.scores import Columns
 from rewardhost.host.turns import read_message
 
-from .tokens import PROMPT_END, Tokens
+from .tokens import Tokens
 
+_PROMPT_END = 100  # characters of a rendered prompt, which show whether it opens the thinking
 _MASKING = {"GRPOTrainer", "RLOOTrainer"}
 _ASYNC_LOOP = "AsyncRolloutLoop"
 _FIRST_TO_MASK = (1, 6)
@@ -134,7 +135,7 @@ class Trainer:
         for row, prompt in enumerate(prompts):
             repeated = row and _texts(prompt) == _texts(prompts[row - 1])
             ends.append(
-                None if isinstance(prompt, str) else ends[-1] if repeated else self._rendered(prompt)[-PROMPT_END:]
+                None if isinstance(prompt, str) else ends[-1] if repeated else self._rendered(prompt)[-_PROMPT_END:]
             )
         return ends
 

@@ -4,6 +4,7 @@ reward.reward_manager.name=rewardhost +reward.reward_kwargs.config=/path/to/run.
 """
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from itertools import groupby
 from typing import Any
 
@@ -14,12 +15,13 @@ from rewardhost.host.errors import ConfigError
 from rewardhost.host.values import plain
 
 from .adapter import Adapter
-from .tokens import PROMPT_END, Tokens
+from .tokens import Tokens
 from .verl_failure import stopping_training
 from .verl_rows import Row, RowScorer
 
 __all__ = ["RewardManager"]
 
+_END_TOKENS = 16  # of a prompt, which show whether it opens the thinking
 _NO_DATA = ("raw_prompt", "tool_extra_fields", "__num_turns__", "multi_modal_data", "multi_modal_inputs", "prompt")
 
 
@@ -30,6 +32,7 @@ class RewardManager(RewardManagerBase):  # type: ignore[misc]
         function = config.reward.get("custom_reward_function") or {}
         self._settings = {**(function.get("reward_kwargs") or {}), **(config.reward.get("reward_kwargs") or {})}
         self._tokens = Tokens(tokenizer)
+        self._decode_end = lru_cache(1024)(lambda ids: tokenizer.decode(list(ids), skip_special_tokens=False))
         self._longest = _setting(config, "actor_rollout_ref", "rollout", "response_length")
         with stopping_training:
             if (rewards := self._settings.pop("config", None)) is None:
@@ -48,7 +51,6 @@ class RewardManager(RewardManagerBase):  # type: ignore[misc]
         """The row, and what verl knows about it. Of an episode in several sequences, the last is judged."""
         fields = {name: values[-1] for name, values in data.non_tensor_batch.items()}
         prompt_ids, ids = _unpadded(data.batch, fields)
-        prompt_end = self.tokenizer.decode(prompt_ids[-PROMPT_END:], skip_special_tokens=False)
         mask = data.batch["response_mask"][-1].tolist() if "response_mask" in data.batch else None
         turns = self._own_turns(ids, mask, prompt_ids, fields.get("__num_turns__") or 0)
         texts = [self._tokens.decode(turn) for turn in turns]
@@ -69,7 +71,7 @@ class RewardManager(RewardManagerBase):  # type: ignore[misc]
         if "completion_ids" in self._source.outline.inputs:
             row["completion_ids"] = [id for turn in turns for id in turn]
         about = {
-            "prompt_end": prompt_end,
+            "prompt_end": self._decode_end(tuple(prompt_ids[-_END_TOKENS:])),
             "completion_with_tokens": texts[-1],
             "truncated": self._is_truncated(ids),
             "completion_length": sum(map(len, turns)),

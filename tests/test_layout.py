@@ -62,7 +62,8 @@ def test_sample_plugins_use_only_the_public_api():
     assert names and names <= {*rewardhost.__all__, "sample_plugins", *MAY_IMPORT["sample_plugins"]}
 
 
-@pytest.mark.parametrize("module", [f"rewardhost{part}" for part in ("", ".client", ".env", ".pipeline", ".testing")])
-def test_public_names_are_listed(module):
+@pytest.mark.parametrize("part", ["", ".client", ".env", ".pipeline", ".sandbox", ".testing"])
+def test_public_names_are_listed(part):
+    module = f"rewardhost{part}"
     page = (ROOT / "docs" / "api.md").read_text()
     assert [name for name in importlib.import_module(module).__all__ if f"`{name}`" not in page] == []

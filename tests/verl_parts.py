@@ -40,12 +40,13 @@ async def rolled_out(workers, tokenizer, reply, truth="4", turns=2, **fields):
     return {**output.extra_fields["reward_extra_info"], "score": output.reward_score}
 
 
-def in_verl(overrides, rows, opening=""):
+def in_verl(overrides, rows, tokenizer=None):
     """Each row's result, with the manager in this process."""
     from verl.trainer.ppo.reward import load_reward_manager
 
+    tokenizer = tokenizer or tokenizer_for()
+
     async def run():
-        tokenizer = tokenizer_for(opening)
         manager = load_reward_manager(settings(overrides), tokenizer)
         worker = SimpleNamespace(compute_score=SimpleNamespace(remote=manager.run_single))
         return await asyncio.gather(*(rolled_out([worker], tokenizer, **row) for row in rows))

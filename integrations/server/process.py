@@ -1,6 +1,7 @@
 """The server as a process: its socket, its token and its signals."""
 
 import asyncio
+import gc
 import logging
 import os
 import resource
@@ -15,7 +16,7 @@ from aiohttp import web
 from rewardhost.host.errors import ConfigError
 from rewardhost.pipeline import Pipeline
 
-from ..protocol import TOKEN_VARIABLE
+from ..protocol import TOKEN_VARIABLE, uvloop
 from ..source import Local
 from .routes import Routes, log
 
@@ -31,8 +32,9 @@ def serve(config: str, host: str, port: int, run: str | None, announce: Callable
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     with Pipeline.from_config(config) as pipeline:
         routes = Routes(Local(pipeline, config, owns=False), run, token)
+        gc.freeze()  # the open requests set off many collections, which need not walk all that was imported
         try:
-            asyncio.run(
+            uvloop.run(
                 _serve(routes, pipeline, host, port, lambda base: announce(base, f"?token={quote(token, safe='')}"))
             )
         finally:

@@ -78,7 +78,7 @@ def test_the_example_script():
     assert re.search(r"'reward/correct': .*'reward/short': ", done.stdout)
 
 
-@pytest.mark.parametrize("file", ["offline_cases.py", "verl_cases.py"])
+@pytest.mark.parametrize("file", ["offline_cases.py", "verl_cases.py", "recipe_cases.py"])
 def test_verl_and_openrlhf(file):
     cases = [sys.executable, "-m", "pytest", "-p", "no:cacheprovider", f"tests/integrations/{file}"]
     done = subprocess.run([sys.executable, "tests/ray/offline.py", *cases], cwd=ROOT, capture_output=True, text=True)

@@ -38,7 +38,9 @@ def test_special_tokens_and_opened_thinking(write):
     replies += ["Let me see, hm.</think>So 4"]
     overrides = manager(write("run.toml", steps), f"+reward.reward_kwargs.run={run}")
     overrides += ["data.max_response_length=20"]
-    results = in_verl(overrides, [{"reply": reply, "uid": "u", "global_steps": 3} for reply in replies], "<think>\n")
+    results = in_verl(
+        overrides, [{"reply": reply, "uid": "u", "global_steps": 3} for reply in replies], tokenizer_for("<think>\n")
+    )
     assert scores(results) == [1.5, 0.5, 0, 0.5]
     (batch,) = replay(run)
     rows = sorted(zip(*map(batch.inputs.get, ("completion", "truncated", "training_step", "group")), strict=True))
