@@ -11,7 +11,7 @@ demo: $(VENV)/.base
 	done
 
 test: $(VENV)/.test
-	$(BIN)/pytest
+	$(BIN)/pytest -n auto --maxprocesses 4
 
 # Real trainers, models and a Ray cluster.
 test-heavy: $(VENV)/.heavy

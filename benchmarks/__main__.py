@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import itertools
 import subprocess
 import sys
 from pathlib import Path
@@ -12,7 +13,7 @@ GROUPS = sorted(path.stem.removeprefix("bench_") for path in Path(__file__).pare
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks")
 parser.add_argument("groups", nargs="*", metavar="GROUP", help=f"any of {', '.join(GROUPS)}; by default, all")
-parser.add_argument("--publish", action="store_true", help="write the figures and the chart into docs/")
+parser.add_argument("--publish", action="store_true", help="write the chosen figures and the chart into docs/")
 arguments = parser.parse_args()
 
 if len(groups := arguments.groups or GROUPS) > 1:
@@ -21,9 +22,8 @@ if len(groups := arguments.groups or GROUPS) > 1:
         subprocess.run([sys.executable, "-m", "benchmarks", group, *["--publish"] * arguments.publish], check=True)
 else:
     print(f"\n## {groups[0]}\n")
-    lines = []
-    for line in report.lines(importlib.import_module(f"benchmarks.bench_{groups[0]}").run()):
+    printed, kept = itertools.tee(importlib.import_module(f"benchmarks.bench_{groups[0]}").run())
+    for line in report.lines(printed):
         print(line, flush=True)
-        lines.append(line)
     if arguments.publish:
-        report.publish(groups[0], lines)
+        report.publish(groups[0], kept)

@@ -3,6 +3,7 @@
 import logging
 import statistics
 import time
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,6 +13,7 @@ from . import degenerate
 from .harness import Result, afresh, compare, read
 
 PEERS_TIMEOUT = 5  # seconds, the shortest that TRL gives it
+SETS = ("math_mixed", "math_instruct", "math_base", "math_groups")
 GOLDS = ("42", "x+1", r"\lfloor n/2 \rfloor", r"\{1, 2\}")
 
 
@@ -69,10 +71,21 @@ def worst_rows(handle: Any) -> Iterator[str]:
         yield f"| {kind} | {len(found)} | `{shown}` | {spent:.0f} | at most 50{' **missed**' * (spent > 50)} |"
 
 
+def verdicts(handle: Any) -> Iterator[str]:
+    rows = [row for name in SETS for row in read(f"{name}.jsonl")]
+    rewards = handle.score({name: [row[name] for row in rows] for name in ("prompt", "completion", "answer")}).rewards
+    unlike = Counter(reward for reward, row in zip(rewards, rows, strict=True) if reward != row["label"])
+    yield (
+        f"\nOf {len(rows):,} real rows, none faults, {unlike[1]} are paid against their label, and {unlike[0]} are not "
+        "paid against it."
+    )
+
+
 def run() -> Iterator[Result | str]:
     logging.getLogger("math_verify").setLevel(logging.ERROR)  # it logs the whole text of each row that times out
     with PluginHost() as host:
         handle = host.load("builtin:math", workers=1)
-        for name in ("math_mixed", "math_instruct", "math_base", "math_groups"):
+        for name in SETS:
             yield beside_trl(handle, name)
+        yield from verdicts(handle)
         yield from worst_rows(host.load("builtin:math", backend="python"))

@@ -4,6 +4,7 @@ import operator
 import runpy
 import time
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -26,30 +27,40 @@ def batch(name: str, rows: int) -> dict[str, list[Any]]:
     return {column: values for column, values in table(name, rows).items() if column in ("completion", "answer")}
 
 
-def beside_tasks() -> Result:
+def beside_tasks() -> Iterator[Result]:
+    """Both sides run verl's flexible scorer."""
     import ray
 
-    path, scorer = str(verl_scorer_path()), {}
+    path, scorer, count = str(verl_scorer_path()), {}, 1024
 
     @ray.remote(resources={"judge": 0.01})
-    def task(text: str, gold: str) -> float:
+    def task(texts: list[str], golds: list[str]) -> list[float]:
         if not scorer:
             exec(Path(path).read_text(), scorer)  # once in each of Ray's workers
-        return scorer["compute_score"](text, gold, "flexible")
+        return [scorer["compute_score"](text, gold, "flexible") for text, gold in zip(texts, golds, strict=True)]
 
-    labels = table("gsm8k.jsonl", 1024)["label"]
-    with Pipeline([Step("correct", PLUGIN, distribution=JUDGE)]) as pipeline:
-        return compare(
-            "a remote step, 1,024 short rows",
-            "one Ray task for each row",
-            lambda rows: pipeline.score(rows).rewards,
-            lambda rows: ray.get(list(map(task.remote, rows["completion"], rows["answer"]))),
-            fresh=afresh(batch("gsm8k.jsonl", 1024)),
-            check=lambda *sides: all(sum(map(operator.eq, side, labels)) > 990 for side in sides),
-            rows=1024,
-            repeats=9,
-            target=50,
-        )
+    def in_tasks(size: int, rows: dict[str, list[str]]) -> list[float]:
+        parts = [slice(start, start + size) for start in range(0, count, size)]
+        tasks = [task.remote(rows["completion"][part], rows["answer"][part]) for part in parts]
+        return [reward for rewards in ray.get(tasks) for reward in rewards]
+
+    config = {"method": "flexible"}
+    with Pipeline([Step("correct", path, config=config, distribution=JUDGE)]) as pipeline:
+        for size, beside in (
+            (count // 2, "a Ray task for each core, no timeouts"),
+            (1, "a Ray task for each row"),
+        ):
+            yield compare(
+                "a remote step, verl's flexible scorer, 1,024 short rows",
+                beside,
+                lambda rows: pipeline.score(rows).rewards,
+                partial(in_tasks, size),
+                fresh=afresh(batch("gsm8k.jsonl", count)),
+                check=operator.eq,
+                rows=count,
+                repeats=9,
+                target=50 if size == 1 else None,
+            )
 
 
 def overheads() -> Iterator[Result]:
@@ -84,7 +95,7 @@ def measure() -> list[Result]:
     cluster.add_node(num_cpus=2, resources={"judge": 1})
     ray.init(address=cluster.address, log_to_driver=False)
     try:
-        return [beside_tasks(), *overheads()]
+        return [*beside_tasks(), *overheads()]
     finally:
         ray.shutdown()
         cluster.shutdown()

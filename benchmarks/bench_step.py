@@ -143,6 +143,7 @@ def run() -> Iterator[Result | str]:
         work = f"a step's rewards, without the {sum(limited)} rows that reach a time limit"
         yield Result(work, beside, *medians(sides, afresh(rows), are_sound, repeats=3), "s", target=4)
         yield Result(f"the same with them, {len(every):,} rows", beside, *whole, "s")
-        yield "\n| verdicts unlike the label | all | math: paid, not paid | code | judged |\n| --- | ---: | --- | --- | --- |"
+        yield "\n| verdicts unlike the label | all | math: paid, not paid | code | judged |"
+        yield "| --- | ---: | --- | --- | --- |"
         yield wrong_verdicts("ours", every, ours.rewards)
         yield wrong_verdicts("theirs", every, list(verdicts))

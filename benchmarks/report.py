@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from .harness import ROOT, Result
+from .shown import is_shown
 
 PAGE = ROOT / "docs" / "performance.md"
 HEADER = "| work | beside | ours | theirs | unit | ratio | target |\n| --- | --- | ---: | ---: | --- | ---: | --- |"
@@ -33,8 +34,9 @@ def lines(found: Iterable[Result | str]) -> Iterator[str]:
         yield item if isinstance(item, str) else line(item)
 
 
-def publish(group: str, text: list[str]) -> None:
+def publish(group: str, found: Iterable[Result | str]) -> None:
     """Replace a group's figures on the page, and draw the chart from all that the page then holds."""
+    text = lines(item for item in found if isinstance(item, str) or is_shown(group, line(item)))
     before, begin, rest = PAGE.read_text().partition(f"<!-- {group} -->\n")
     _, end, after = rest.partition("<!-- end -->")
     if not end:

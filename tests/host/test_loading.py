@@ -63,7 +63,7 @@ def test_bad_settings(host, plugin, settings, message):
         ("absent.py", "no plugin file"),
         ("absent.c", "no plugin file"),
         ("absent.module", "no Python module 'absent.module'"),
-        ("builtin:exact", "installed are exact_match"),
+        ("builtin:exact", "installed are .*exact_match"),
         ("./grader", "for a program, set command"),
     ],
 )
