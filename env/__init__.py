@@ -3,14 +3,17 @@
 Other folders import these names, and the module `trajectory`.
 """
 
-from .episodes import Episode, EpisodeError, EpisodeState, EpisodeStep, Reply, StepResult
+from .episodes import ContextFull, Episode, EpisodeError, EpisodeState, EpisodeStep, Reply, StepResult
+from .faults import RolloutFault
 from .for_tests import EchoEnv, MockRewardEnv
-from .rollouts import Policy, rollout
+from .policies import Policy
+from .rollouts import arollout, rollout
 from .splitmix import SplitMix64
 from .text_env import TextEnv
 from .trajectory import Trajectory, Turn
 
 __all__ = [
+    "ContextFull",
     "EchoEnv",
     "Episode",
     "EpisodeError",
@@ -19,10 +22,12 @@ __all__ = [
     "MockRewardEnv",
     "Policy",
     "Reply",
+    "RolloutFault",
     "SplitMix64",
     "StepResult",
     "TextEnv",
     "Trajectory",
     "Turn",
+    "arollout",
     "rollout",
 ]

@@ -4,10 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from rewardhost.host.errors import Fatal
+from rewardhost.host.errors import Fatal, RewardHostError
 
-Text = str | list[dict[str, Any]]
-"""A string, or chat messages."""
+from .messages import Text
 
 
 @dataclass(slots=True)
@@ -32,7 +31,19 @@ class StepResult:
     truncated: bool
     """A limit ended the episode before its task was finished. It implies `done`."""
     info: dict[str, Any]
-    """`turn`, `nonce`, the scorer's further columns, and `faults` if there were any."""
+    """`turn`, `nonce`, the scorer's further columns, the verdict of `final`, and `faults` if there were any."""
+
+
+@dataclass(slots=True)
+class StoredEpisode:
+    """An episode as its environment keeps it."""
+
+    names: tuple[str, ...]
+    values: tuple[Any, ...]
+    """Its row of the columns `names`, of which the first is the prompt."""
+    seed: int
+    history: tuple[tuple[Text, Text], ...] = ()
+    done: bool = False
 
 
 @dataclass(slots=True)
@@ -92,3 +103,7 @@ class EpisodeError(Fatal):
 
     def __str__(self) -> str:
         return f"episode {self.episode_id!r} {_REFUSALS[self.reason]}"
+
+
+class ContextFull(RewardHostError):
+    """For a policy to raise when a history leaves its model no room. The episode is truncated, and is no fault."""

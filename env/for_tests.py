@@ -7,7 +7,8 @@ from rewardhost.host.errors import ConfigError, show
 from rewardhost.host.plugin_host import PluginHost
 from rewardhost.host.scores import Batch, Scores
 
-from .episodes import EpisodeState, Reply, Text
+from .episodes import EpisodeState, Reply
+from .messages import Text
 from .text_env import TextEnv
 
 

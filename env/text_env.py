@@ -1,48 +1,50 @@
 """The environment: episodes in memory, and one `score` call for each `step`."""
 
 import threading
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Awaitable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from itertools import repeat
 from typing import Any
 
 from rewardhost.host import forks
 from rewardhost.host.columns import as_list
-from rewardhost.host.errors import ConfigError, PluginContract, SchemaMismatch, show
+from rewardhost.host.errors import ConfigError, SchemaMismatch, show
+from rewardhost.host.fault_watch import FaultWatch
 from rewardhost.host.scores import Scorer, Scores
 
-from .episodes import Episode, EpisodeError, EpisodeState, EpisodeStep, Reply, StepResult, Text
+from .calling import Caller, LoopCaller
+from .episodes import Episode, EpisodeError, EpisodeState, EpisodeStep, Reply, StepResult, StoredEpisode
+from .faults import Failure, scorer_failures
 from .ids import fresh_ids
+from .messages import Text, is_text
+from .scoring import Scored, batch_for
 from .splitmix import SplitMix64, output
-
-
-@dataclass(slots=True)
-class _Stored:
-    names: tuple[str, ...]
-    values: tuple[Any, ...]
-    """Its row of the columns `names`, of which the first is the prompt."""
-    seed: int
-    history: tuple[tuple[Text, Text], ...] = ()
-    done: bool = False
+from .trajectory import add_verdict
+from .waiting import run_here
 
 
 class TextEnv:
-    """Episodes of `max_turns` steps, each scored by `scorer`. Safe to use from many threads.
+    """Episodes of `max_turns` steps. Safe to use from many threads.
 
-    For a conversation, override `respond`.
+    `scorer` scores each turn, and `final` each episode that has ended. For a conversation, override `respond`.
     """
 
-    def __init__(self, scorer: Scorer | None = None, max_turns: int = 1, seed: int = 0) -> None:
-        if scorer is not None and not callable(getattr(scorer, "score", None)):
-            raise ConfigError(f"the scorer should be a handle, a Pipeline or None, not {show(scorer)}")
+    def __init__(
+        self, scorer: Scorer | None = None, max_turns: int = 1, seed: int = 0, *, final: Scorer | None = None
+    ) -> None:
+        for name, given in (("the scorer", scorer), ("final", final)):
+            if given is not None and not callable(getattr(given, "score", None)):
+                raise ConfigError(f"{name} should be a handle, a Pipeline or None, not {show(given)}")
         if type(max_turns) is not int or max_turns < 1:
             raise ConfigError(f"max_turns should be a whole number from 1 up, not {show(max_turns)}")
         if not hasattr(seed, "__index__"):
             raise ConfigError(f"the seed should be a whole number, not {show(seed)}")
         self.scorer = scorer
+        self.final = final
         self.max_turns = max_turns
         self._seeds = SplitMix64(int(seed))
-        self._episodes: dict[str, _Stored] = {}
+        self._episodes: dict[str, StoredEpisode] = {}
+        self._watches: dict[object, FaultWatch] = {}
         self.after_fork()
         forks.watch(self)
 
@@ -66,30 +68,19 @@ class TextEnv:
                 raise SchemaMismatch(f"there are {count} prompts, but column {name!r} has {len(table[name])} rows")
         ids = fresh_ids(count)
         with self._lock:
-            stored = map(_Stored, repeat(tuple(table)), zip(*table.values(), strict=True), self._seeds.take(count))
+            rows = zip(*table.values(), strict=True)
+            stored = map(StoredEpisode, repeat(tuple(table)), rows, self._seeds.take(count))
             self._episodes.update(zip(ids, stored, strict=True))
         return list(map(Episode, ids, table["prompt"], [{} for _ in ids]))
 
     def step(self, steps: Iterable[EpisodeStep]) -> list[StepResult]:
         """Take one turn in each episode. If this raises, no episode has changed."""
-        steps = list(steps)
-        try:
-            ids = [step.episode_id for step in steps]
-        except AttributeError:
-            raise TypeError(f"step takes a list of EpisodeStep(id, action), not {show(steps)}") from None
-        actions = [step.action for step in steps]
-        episodes = self._claim(ids)
-        try:
-            scores = self._score(episodes, actions) if ids else Scores([])
-            results = self._results(ids, episodes, actions, scores)
-            for episode, action, result in zip(episodes, actions, results, strict=True):
-                if result.done:
-                    episode.done = True
-                else:
-                    episode.history += ((action, result.observation),)
-            return results
-        finally:
-            self._stepping.difference_update(ids)
+        return run_here(self._step(steps, Caller()))
+
+    async def astep(self, steps: Iterable[EpisodeStep]) -> list[StepResult]:
+        """`step`, without blocking the event loop."""
+        async with LoopCaller() as caller:
+            return await self._step(steps, caller)
 
     def close(self, ids: Iterable[str] | None = None) -> None:
         """Forget these episodes, or all of them. An id that is not open is ignored."""
@@ -98,19 +89,77 @@ class TextEnv:
         for episode_id in list(self._episodes) if ids is None else ids:
             self._episodes.pop(episode_id, None)
 
-    def respond(self, episode: EpisodeState, action: Text, reward: float | None) -> Reply:
+    def respond(self, episode: EpisodeState, action: Text, reward: float | None) -> Reply | Awaitable[Reply]:
         """The next observation, and whether the task is finished. One that is not by `max_turns` is truncated.
 
-        Work from `episode` and keep no state of your own, so that a step which raises can be retried.
+        It may be `async`. Work from `episode` and keep no state of your own: a step which raises can be retried, and
+        many episodes may be answered at once.
         """
         return Reply(episode.prompt, done=episode.turn == self.max_turns)
 
-    def _claim(self, ids: list[str]) -> list[_Stored]:
+    # These three are for a rollout, in which one episode may fail while the others go on.
+
+    async def take_turn(
+        self, ids: list[str], actions: list[Text], caller: Caller
+    ) -> tuple[list[StepResult], dict[int, Failure]]:
+        """A step without `final`. An episode that fails has its failure, and a result with no observation."""
+        episodes = self._claim(ids)
+        try:
+            results, scored = await self._score(ids, episodes, actions, caller)
+            failures = scorer_failures(scored)
+            for row, failure in (await self._respond(episodes, actions, results, caller, failures)).items():
+                failures[row] = failure
+                fault = {"kind": failure.kind, "message": failure.message, "step": None}
+                results[row].info.setdefault("faults", []).append(fault)
+            for row in failures:
+                results[row] = replace(results[row], observation=[], reward=None, done=True)
+            _commit(episodes, actions, results)
+            return results, failures
+        finally:
+            self._stepping.difference_update(ids)
+
+    async def judge_ended(self, ids: list[str], truncated: list[bool], caller: Caller) -> Scored:
+        """What `final` makes of episodes that take no more turns."""
+        episodes = self._find(ids)
+        before = [replace(episode, history=episode.history[:-1]) for episode in episodes]
+        return await _scored(self.final, before, [episode.history[-1][0] for episode in episodes], caller, truncated)
+
+    def fault_watch(self, step: str, max_share: float, private: bool) -> FaultWatch:
+        """It lasts from one rollout to the next, so that many small ones cannot fault without end."""
+        if (key := (step, max_share, private)) not in self._watches:
+            self._watches[key] = FaultWatch(max_share, step=step, private=private)
+        return self._watches[key]
+
+    async def _step(self, steps: Iterable[EpisodeStep], caller: Caller) -> list[StepResult]:
+        steps = list(steps)
+        try:
+            ids = [step.episode_id for step in steps]
+        except AttributeError:
+            raise TypeError(f"step takes a list of EpisodeStep(id, action), not {show(steps)}") from None
+        actions = [step.action for step in steps]
+        episodes = self._claim(ids)
+        try:
+            results, scored = await self._score(ids, episodes, actions, caller)
+            if scored.error:
+                raise scored.error
+            for failure in (await self._respond(episodes, actions, results, caller, {})).values():
+                raise failure.error
+            if self.final is not None:
+                await self._judge(episodes, actions, results, caller)
+            _commit(episodes, actions, results)
+            return results
+        finally:
+            self._stepping.difference_update(ids)
+
+    def _find(self, ids: list[str]) -> list[StoredEpisode]:
+        try:
+            return [self._episodes[episode_id] for episode_id in ids]
+        except KeyError as error:
+            raise EpisodeError(error.args[0], "not open") from None
+
+    def _claim(self, ids: list[str]) -> list[StoredEpisode]:
         with self._lock:
-            try:
-                episodes = [self._episodes[episode_id] for episode_id in ids]
-            except KeyError as error:
-                raise EpisodeError(error.args[0], "not open") from None
+            episodes = self._find(ids)
             claimed = set(ids)
             if len(claimed) < len(ids) or not self._stepping.isdisjoint(claimed):
                 seen = self._stepping.copy()
@@ -123,54 +172,84 @@ class TextEnv:
             self._stepping |= claimed
         return episodes
 
-    def _score(self, episodes: list[_Stored], actions: list[Text]) -> Scores:
-        if self.scorer is None:
-            return Scores([None] * len(actions))
-        layouts = [episode.names for episode in episodes]
-        if layouts.count(layouts[0]) == len(layouts):
-            rows = [episode.values for episode in episodes]
-            batch = {name: [row[index] for row in rows] for index, name in enumerate(layouts[0])}
-        else:
-            tables = [dict(zip(episode.names, episode.values, strict=True)) for episode in episodes]
-            batch = {name: [table.get(name) for table in tables] for names in dict.fromkeys(layouts) for name in names}
-        batch["completion"] = actions
-        scores = self.scorer.score(batch)
-        if len(scores.rewards) != len(actions):
-            raise PluginContract(f"{len(actions)} rewards, one an episode", str(len(scores.rewards)))
-        return scores
-
-    def _results(
-        self, ids: list[str], episodes: list[_Stored], actions: list[Text], scores: Scores
-    ) -> list[StepResult]:
+    async def _score(
+        self, ids: list[str], episodes: list[StoredEpisode], actions: list[Text], caller: Caller
+    ) -> tuple[list[StepResult], Scored]:
+        """The results are what `respond` would make them unless it is overridden, without building its arguments."""
+        scored = await _scored(self.scorer, episodes, actions, caller)
         limit = self.max_turns
         turns = [len(episode.history) + 1 for episode in episodes]
         nonces = map(output, [episode.seed for episode in episodes], turns)
         infos: list[dict[str, Any]] = [{"turn": t, "nonce": n} for t, n in zip(turns, nonces, strict=True)]
-        for name, values in scores.columns.items():
-            for info, value in zip(infos, values, strict=True):
-                info.setdefault(name, value)
-        faults: dict[int, list[Any]] = {}
-        for fault in scores.faults:
-            infos[fault.row]["faults"] = faults.setdefault(fault.row, [])
-            faults[fault.row].append({"kind": fault.kind, "message": fault.message, "step": fault.step})
-
-        # What `respond` would say unless it is overridden, without building its arguments.
+        scored.add_to(infos)
         prompts, done = [episode.values[0] for episode in episodes], [turn >= limit for turn in turns]
-        results = list(map(StepResult, ids, prompts, scores.rewards, done, repeat(False), infos))
-        if getattr(self.respond, "__func__", None) is not TextEnv.respond:
-            self._respond_to_each(episodes, actions, results)
-        return results
+        return list(map(StepResult, ids, prompts, scored.scores.rewards, done, repeat(False), infos)), scored
 
-    def _respond_to_each(self, episodes: list[_Stored], actions: list[Text], results: list[StepResult]) -> None:
-        for episode, action, result in zip(episodes, actions, results, strict=True):
-            state = EpisodeState(result.episode_id, episode.history, result.info, episode.names, episode.values)
-            reply = self.respond(state, action, result.reward)
-            if not isinstance(reply, Reply):
-                raise TypeError(f"respond should return a Reply, not {show(reply)}")
-            result.observation = reply.observation
-            if reply.done:
-                result.done = True
+    async def _respond(
+        self,
+        episodes: list[StoredEpisode],
+        actions: list[Text],
+        results: list[StepResult],
+        caller: Caller,
+        failed: Mapping[int, Failure],
+    ) -> dict[int, Failure]:
+        """Put the replies into the results of the rows that have not `failed`. Returns those that fail now."""
+        if getattr(self.respond, "__func__", None) is TextEnv.respond:
+            return {}
+        rows = [row for row in range(len(results)) if row not in failed]
+        calls = (
+            (EpisodeState(result.episode_id, one.history, result.info, one.names, one.values), action, result.reward)
+            for row, (one, action, result) in enumerate(zip(episodes, actions, results, strict=True))
+            if row not in failed
+        )
+        failures = {}
+        for row, reply in zip(rows, await caller.each(self.respond, calls), strict=True):
+            if isinstance(reply, Exception):
+                failures[row] = Failure.of(reply)
             else:
-                result.truncated = result.done
-            if reply.info:
-                result.info.update(reply.info)
+                _apply(reply, results[row])
+        return failures
+
+    async def _judge(
+        self, episodes: list[StoredEpisode], actions: list[Text], results: list[StepResult], caller: Caller
+    ) -> None:
+        rows = [row for row, result in enumerate(results) if result.done]
+        truncated = [results[row].truncated for row in rows]
+        ended, last_actions = [episodes[row] for row in rows], [actions[row] for row in rows]
+        scored = await _scored(self.final, ended, last_actions, caller, truncated)
+        if scored.error:
+            raise scored.error
+        for row, verdict in zip(rows, scored.verdicts(), strict=True):
+            add_verdict(results[row], verdict)
+
+
+async def _scored(
+    scorer: Scorer | None,
+    episodes: list[StoredEpisode],
+    actions: list[Text],
+    caller: Caller,
+    stopped: Sequence[bool] = (),
+) -> Scored:
+    if scorer is None or not episodes:
+        return Scored(Scores([None] * len(episodes)))
+    return await caller.score(scorer, batch_for(scorer, episodes, actions, stopped))
+
+
+def _apply(reply: object, result: StepResult) -> None:
+    if not isinstance(reply, Reply):
+        raise TypeError(f"respond should return a Reply, not {show(reply)}")
+    if not is_text(reply.observation):
+        raise TypeError(f"an observation should be text or chat messages with roles, not {show(reply.observation)}")
+    result.observation = reply.observation
+    if reply.done:
+        result.done = True
+    else:
+        result.truncated = result.done
+    if reply.info:
+        result.info.update(reply.info)
+
+
+def _commit(episodes: list[StoredEpisode], actions: list[Text], results: list[StepResult]) -> None:
+    for episode, action, result in zip(episodes, actions, results, strict=True):
+        episode.history += ((action, result.observation),)
+        episode.done = result.done

@@ -1,11 +1,11 @@
-"""What a rollout returns. A live rollout and its replay build it with the same code."""
+"""What a rollout returns. A live rollout and its replay build it from the same records, with the same code."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-History = list[dict[str, Any]]
-"""Chat messages: the environment speaks as `user`, and the policy as `assistant`."""
+from .episodes import StepResult
+from .messages import History, Text, conversation
 
 POLICY, ENVIRONMENT = 0, 1  # in a rollout's journal, they stand where a pipeline's steps do
 RESULT_KEYS = ("observation", "reward", "done", "truncated", "info")
@@ -13,10 +13,11 @@ RESULT_KEYS = ("observation", "reward", "done", "truncated", "info")
 
 @dataclass(slots=True)
 class Turn:
-    action: str
+    action: Text
     observation: Any
     """The environment's answer to the action."""
     reward: float | None
+    """That of the last turn includes the `final` scorer's."""
     info: dict[str, Any]
 
 
@@ -26,80 +27,112 @@ class Trajectory:
     columns: dict[str, Any]
     turns: list[Turn] = field(default_factory=list)
     done: bool = False
-    """False only in the replay of a rollout that failed or was killed."""
+    """False after a fault, and in the replay of a rollout that was killed."""
     truncated: bool = False
     stopped_by: str | None = None
     """The name of the step whose `max_turns` it reached unfinished."""
     fault: str | None = None
-    """In a replay, the error that ended the rollout."""
+    """The error that ended it."""
+    fault_reward: float | None = None
+    """The number that `on_fault` gave it for that."""
 
     @property
     def reward(self) -> float | None:
         """The sum over its turns. None if none has a reward, or if a fault left one without."""
+        if not self.done:
+            return self.fault_reward
         rewards = [turn.reward for turn in self.turns if turn.reward is not None]
-        spoiled = any(turn.reward is None and turn.info.get("faults") for turn in self.turns)
-        return sum(rewards) if rewards and self.done and not spoiled else None
+        return sum(rewards) if rewards and not any(map(_is_spoiled, self.turns)) else None
 
     @property
     def history(self) -> History:
-        """The conversation so far. A finished one ends with the policy's last action."""
-        (history,) = histories([self])
-        if self.done and self.turns:
-            last = self.turns[-1].observation
-            del history[len(history) - (1 if isinstance(last, str) else len(last)) :]
-        return history
+        """The conversation so far, made anew. A finished one ends with the policy's last action."""
+        turns = [(turn.action, turn.observation) for turn in self.turns]
+        if self.done and turns:
+            turns[-1] = (turns[-1][0], [])
+        return conversation(self.prompt, turns)
 
 
-def histories(trajectories: Iterable[Trajectory]) -> list[History]:
-    """Each one's messages up to its last observation. They are made anew, so a policy may edit them."""
-    made = []
-    for trajectory in trajectories:
-        seen = trajectory.prompt
-        history = [{"role": "user", "content": seen}] if isinstance(seen, str) else [*map(dict, seen)]
-        for turn in trajectory.turns:
-            history.append({"role": "assistant", "content": turn.action})
-            if isinstance(seen := turn.observation, str):
-                history.append({"role": "user", "content": seen})
-            else:
-                history.extend(map(dict, seen))
-        made.append(history)
-    return made
+def _is_spoiled(turn: Turn | StepResult) -> bool:
+    return turn.reward is None and bool(turn.info.get("faults"))
 
 
-def begin(prompts: Sequence[Any], columns: Mapping[str, Sequence[Any]]) -> list[Trajectory]:
-    rows: list[dict[str, Any]] = [{} for _ in prompts]
-    for name, values in columns.items():
-        for row, value in zip(rows, values, strict=True):
-            row[name] = value
-    return list(map(Trajectory, prompts, rows))
+def add_verdict(last: Turn | StepResult, verdict: dict[str, Any]) -> None:
+    """Add the `final` scorer's reward to the last turn's. If a fault left either without one, there is no sum."""
+    reward, faults = verdict["reward"], verdict.get("faults")
+    if _is_spoiled(last) or (reward is None and faults):
+        last.reward = None
+    elif reward is not None:
+        last.reward = reward + (last.reward or 0.0)
+    last.info["final"] = verdict
+    if faults:
+        last.info["faults"] = [*last.info.get("faults", ()), *faults]
 
 
-def advance(
-    playing: Sequence[Trajectory], actions: Sequence[str], results: Mapping[str, list[Any]], step: str, budget: int
-) -> None:
-    """Add a turn to each. `results` has a column for each of `RESULT_KEYS`."""
-    turns = map(Turn, actions, results["observation"], results["reward"], results["info"])
-    for trajectory, turn, done, truncated in zip(playing, turns, results["done"], results["truncated"], strict=True):
-        trajectory.turns.append(turn)
-        if len(trajectory.turns) == budget and (truncated or not done):
-            done, truncated, trajectory.stopped_by = True, True, step
-        trajectory.done, trajectory.truncated = done, truncated
+class Ledger:
+    """A rollout's trajectories. Each record is about its `episodes`, and has one of:
+
+    - `actions`, which the policy took;
+    - a column for each of `RESULT_KEYS`, with which the environment answered those;
+    - `context_full`, if the policy had no room for another action;
+    - `verdicts`, of the `final` scorer;
+    - a `fault`, and perhaps its `reward`.
+    """
+
+    def __init__(self, step: Mapping[str, Any], prompts: Sequence[Any], columns: Mapping[str, Sequence[Any]]) -> None:
+        self._name, self._budget, self._has_final = step["name"], step["max_turns"], step.get("final", False)
+        rows: list[dict[str, Any]] = [{} for _ in prompts]
+        for name, values in columns.items():
+            for row, value in zip(rows, values, strict=True):
+                row[name] = value
+        self.trajectories = list(map(Trajectory, prompts, rows))
+        self.playing = set(range(len(prompts)))
+        self._actions: dict[int, Text] = {}
+
+    def unsettled(self, episodes: Iterable[int]) -> list[int]:
+        """Those that are still playing, or waiting for a verdict."""
+        return [index for index in episodes if not (self.trajectories[index].done or self.trajectories[index].fault)]
+
+    def enter(self, record: Mapping[str, Any]) -> None:
+        episodes = record["episodes"] if "episodes" in record else sorted(self.playing)
+        if "fault" in record:
+            self.playing.difference_update(episodes)
+            for trajectory in map(self.trajectories.__getitem__, episodes):
+                trajectory.done, trajectory.truncated, trajectory.stopped_by = False, False, None
+                trajectory.fault, trajectory.fault_reward = record["fault"], record.get("reward")
+        elif "actions" in record:
+            self._actions.update(zip(episodes, record["actions"], strict=True))
+        elif "context_full" in record:
+            for index in episodes:
+                self._end(index, truncated=True)
+        elif "verdicts" in record:
+            for index, verdict in zip(episodes, record["verdicts"], strict=True):
+                add_verdict(self.trajectories[index].turns[-1], verdict)
+                self.trajectories[index].done = True
+        else:
+            self._advance(episodes, record)
+
+    def _advance(self, episodes: Sequence[int], results: Mapping[str, list[Any]]) -> None:
+        turns = map(Turn, map(self._actions.pop, episodes), results["observation"], results["reward"], results["info"])
+        for index, turn, done, truncated in zip(episodes, turns, results["done"], results["truncated"], strict=True):
+            trajectory = self.trajectories[index]
+            trajectory.turns.append(turn)
+            if len(trajectory.turns) == self._budget and (truncated or not done):
+                done, truncated, trajectory.stopped_by = True, True, self._name
+            if done:
+                self._end(index, truncated)
+
+    def _end(self, index: int, truncated: bool) -> None:
+        self.playing.remove(index)
+        trajectory = self.trajectories[index]
+        trajectory.done, trajectory.truncated = not self._has_final, truncated
 
 
 def rebuild(step: Mapping[str, Any], effects: Iterable[Sequence[Any]]) -> list[Trajectory]:
-    """From a rollout's effects, in order: the policy's and then the environment's, for each turn."""
-    trajectories: list[Trajectory] = []
-    playing: list[Trajectory] = []
-    actions: list[str] = []
-    for inputs, results in effects:
+    """From a rollout's effects, in order. The first one's inputs are the prompts and the columns."""
+    ledger = Ledger(step, [], {})
+    for inputs, record in effects:
         if inputs is not None:
-            playing = trajectories = begin(inputs["prompts"], inputs["columns"])
-        if "fault" in results:
-            for trajectory in playing:
-                trajectory.fault = results["fault"]
-        elif "actions" in results:
-            actions = results["actions"]
-        else:
-            advance(playing, actions, results, step["name"], step["max_turns"])
-            playing = [trajectory for trajectory in playing if not trajectory.done]
-    return trajectories
+            ledger = Ledger(step, inputs["prompts"], inputs["columns"])
+        ledger.enter(record)
+    return ledger.trajectories

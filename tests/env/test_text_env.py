@@ -6,19 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from agents import Spy
 from ulid import ULID
 
 from rewardhost import ConfigError, PluginContract, PluginFault, SchemaMismatch, Scores
 from rewardhost.env import EchoEnv, EpisodeError, EpisodeStep, MockRewardEnv, Reply, TextEnv
-
-
-class Spy:
-    def __init__(self):
-        self.batches = []
-
-    def score(self, batch):
-        self.batches.append(batch)
-        return Scores([0.5] * len(batch["completion"]))
 
 
 class UntilYes(TextEnv):
@@ -49,7 +41,9 @@ def test_one_step_is_one_call_even_across_resets():
     episodes = env.reset(["a"], {"answer": [1]}) + env.reset(["b"], {"tests": ["t"]})
     act(env, episodes, "x", "y")
     assert env.step([]) == []
-    assert spy.batches == [{"prompt": ["a", "b"], "answer": [1, None], "tests": [None, "t"], "completion": ["x", "y"]}]
+    (batch,) = spy.batches
+    expected = {"prompt": ["a", "b"], "answer": [1, None], "tests": [None, "t"], "completion": ["x", "y"]}
+    assert {name: batch[name] for name in batch.keys() - {"history", "turn", "truncated"}} == expected
 
 
 def test_without_a_scorer_there_is_no_reward():

@@ -9,7 +9,7 @@ import pytest
 from support import ROOT
 
 from rewardhost import ConfigError, PluginFault, Schema, SchemaMismatch, StepMeta
-from rewardhost.env import EchoEnv, MockRewardEnv, Reply, TextEnv
+from rewardhost.env import EchoEnv, MockRewardEnv, Reply, RolloutFault, TextEnv
 from rewardhost.pipeline import JournalError, Pipeline, RunChanged, Step, replay, rollout, run_info
 
 
@@ -92,7 +92,7 @@ def test_histories_are_chat_messages_that_a_policy_cannot_spoil():
     ],
 )
 def test_episodes_are_closed_and_the_error_recorded_whatever_goes_wrong(game, policy, answer, error):
-    with pytest.raises(error):
+    with pytest.raises(SchemaMismatch if error is SchemaMismatch else RolloutFault):
         rollout(game, policy, ["p"], columns={"answer": [answer]}, run="r")
     (one,) = replay("r")
     assert (game.open_episodes, one.done, one.reward) == (0, False, None)
@@ -129,6 +129,8 @@ def test_a_rollout_and_its_scorer_do_not_store_each_others_secrets(step):
         assert rollout(TextEnv(pipeline), count_up, ["p"])[0].reward == 1.0
         with pytest.raises(ConfigError, match=r"step 'rollout' would journal .* step 'closed'"):
             rollout(TextEnv(pipeline), count_up, ["p"], run="r")
+        with pytest.raises(ConfigError, match=r"step 'rollout' would journal .* step 'closed'"):
+            rollout(TextEnv(final=pipeline), count_up, ["p"], run="r")
     refusal = pytest.raises(ConfigError, match=r"step 'open' would journal .* step 'talk'")
     with Pipeline([step("open", "completion", "1")], run="s") as pipeline, refusal:
         rollout(TextEnv(pipeline), count_up, ["p"], StepMeta("talk").without_journal())
