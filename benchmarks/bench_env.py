@@ -1,5 +1,7 @@
 """The text environment and `rollout` beside skyrl-gym's GSM8K environments, which are one object an episode."""
 
+import asyncio
+import random
 import string
 import tracemalloc
 from collections.abc import Callable, Iterator
@@ -7,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from rewardhost import PluginHost, StepMeta
-from rewardhost.env import EpisodeStep, Reply, TextEnv
+from rewardhost.env import EpisodeStep, Reply, TextEnv, Trajectory, arollout
 from rewardhost.pipeline import rollout
 
 from .harness import Result, afresh, compare, medians, table
@@ -123,6 +125,37 @@ def crowded(scorer: Any) -> Iterator[Result]:
     yield Result("memory of 100,000 open episodes", beside, *memory, unit="MB", at_most=11)
 
 
+class SlowTool(TextEnv):
+    async def respond(self, episode: Any, action: Any, reward: float | None) -> Reply:
+        await asyncio.sleep(episode.columns["waits"][episode.turn - 1])
+        return Reply({"role": "tool", "content": "ok"}, done=episode.turn == TURNS)
+
+
+def agents(scorer: Any, final: Any, episodes: int = 256) -> Result:
+    """Both sides are `arollout`, with every turn scored and a verdict at the end. Each wait is 10 to 90 ms."""
+    chance = random.Random(0)
+    waits = [[chance.uniform(0.01, 0.09) for _ in range(2 * TURNS)] for _ in range(episodes)]
+    slowest = max(range(episodes), key=lambda number: sum(waits[number]))
+    env = SlowTool(scorer, TURNS, final=final)
+
+    async def policy(histories: list[Any]) -> list[Any]:
+        (history,) = histories
+        number = int(history[0]["content"])
+        await asyncio.sleep(waits[number][TURNS + len(history) // 2])
+        return [{"role": "assistant", "content": rf"It is \boxed{{{number}}}."}]
+
+    def side(numbers: list[int], _: None) -> list[Trajectory]:
+        columns = {"answer": numbers, "waits": [waits[number] for number in numbers]}
+        return asyncio.run(arollout(env, policy, list(map(str, numbers)), columns=columns))
+
+    def check(everyone: list[Trajectory], alone: list[Trajectory]) -> bool:
+        return [one.reward for one in everyone + alone] == [TURNS + 1] * (episodes + 1)
+
+    times = medians([partial(side, list(range(episodes))), partial(side, [slowest])], lambda: None, check, repeats=5)
+    work = f"`arollout` of {episodes} episodes of {TURNS} turns, with waits of about 50 ms in the policy and the tool"
+    return Result(work, "the slowest of them alone", *(t * 1e3 for t in times), unit="ms", at_most=1.3)
+
+
 def run() -> Iterator[Result]:
     with PluginHost() as host:
         scorer = host.load("builtin:numeric_answer")
@@ -149,3 +182,4 @@ def run() -> Iterator[Result]:
                     **effort(kind, rows),
                 )
         yield from crowded(scorer)
+        yield agents(scorer, host.load("builtin:math"))
