@@ -50,9 +50,9 @@ def as_cells(texts: list[Any]) -> list[Any]:
 
 
 def cut_off(action: Any) -> bool | None:
-    """Whether something other than the model ended the action. `None` if it has no `finish_reason` to tell by."""
+    """Whether something other than the model ended the action. `None` for a message with no `finish_reason`."""
     if isinstance(action, str):
-        return None
+        return False
     last = action[-1] if isinstance(action, list | tuple) and action else action
     reason = last.get("finish_reason") if isinstance(last, Mapping) else None
     return None if reason is None else reason in ("length", "content_filter")

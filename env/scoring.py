@@ -49,7 +49,7 @@ def _wanted(scorer: Scorer) -> dict[str, bool]:
         everything = scorer.description.reads_all
     elif is_pipeline(scorer):
         reads, everything = scorer.inputs, scorer.reads_all
-    return {name: reads.get(name, True) for name in _OFFERED if everything or name in reads}
+    return {name: reads.get(name, False) for name in _OFFERED if everything or name in reads}
 
 
 def batch_for(
@@ -71,10 +71,7 @@ def batch_for(
         if stopped:
             truncated = [by_limit or cut for by_limit, cut in zip(stopped, truncated, strict=True)]
         # To say "not cut off" without knowing would let unfinished thinking pass for a reply.
-        if wanted["truncated"]:
-            batch["truncated"] = list(map(bool, truncated))
-        elif truncated.count(None) < len(truncated):
-            batch["truncated"] = truncated
+        batch["truncated"] = list(map(bool, truncated)) if wanted["truncated"] else truncated
     return batch
 
 

@@ -1,6 +1,7 @@
 """Messages, what scorers see, and what the `final` scorer pays for."""
 
 import asyncio
+from types import SimpleNamespace
 
 import pytest
 from agents import AsyncEcho, Echo, Spy, calls, result, says, script, turn_of
@@ -101,8 +102,19 @@ def test_an_answer_in_the_prompt_is_not_the_models(math):
     assert one.reward == 0
 
 
-def test_thinking_of_unknown_end_is_not_said_to_be_finished(host):
-    env = TextEnv(final=host.load("builtin:math", thinking={"opened": True}))
+def test_a_scorer_that_requires_truncated_always_gets_it(host):
+    def finished(truncated: bool) -> float:
+        return float(not truncated)
+
+    env = Echo(final=host.load(finished, backend="python"))
+    actions = ["x", says("x"), says("x", finish_reason="length"), calls("a")]
+    assert [one.reward for one in rollout(env, lambda histories: actions, ["p"] * 4)] == [1, 1, 0, 0]
+
+
+@pytest.mark.parametrize("wrapped", [False, True])
+def test_thinking_of_unknown_end_is_not_said_to_be_finished(host, wrapped):
+    handle = host.load("builtin:math", thinking={"opened": True})
+    env = TextEnv(final=SimpleNamespace(score=handle.score) if wrapped else handle)
     musing = r"Maybe \boxed{42}. But wait, let me check that"
     rewards = [
         rollout(env, script(action), ["p"], columns={"answer": ["42"]})[0].reward
