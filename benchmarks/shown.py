@@ -7,7 +7,7 @@ _CHOSEN = {
     "callers": r"10 ms a call, on `sidecar`|on `sidecar`, through `score`",
     "cli": r"a million GSM8K|\.jsonl, 1,024 rows",
     "code": r"^HumanEval|^LiveCodeBench|megabyte.*prime_code|stdin rows",
-    "env": r"episodes of|^`rollout`.*short rows, 1,024",
+    "env": r"256 episodes|^`rollout`.*short rows, 1,024",
     "host": r"short rows, 1,024|score on `sidecar`",
     "instructions": r"`sidecar`",
     "judge": r"openai|answers 429 to",
