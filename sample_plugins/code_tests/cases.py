@@ -1,5 +1,6 @@
 """Grades a solution on inputs. The expected outputs never leave this process, but for a checker's."""
 
+import math
 from contextlib import ExitStack
 
 from rewardhost import BadInput
@@ -11,6 +12,7 @@ from .shapes import Case, Cases
 from .tally import Failure, Rules, Tally
 
 _SHOWN = 60
+_QUICK = 0.1  # seconds. A slower test gains nothing from a used process, and would be slow to try again
 
 
 class _Runner:
@@ -97,18 +99,21 @@ class CaseGrader:
     def _run_sharing(self) -> bool:
         """Run the tests in one process. False if that turns out to make a difference to this program."""
         while not self._tally.done:
-            was_fresh = self._runner.is_fresh
-            failure = self._run_next()
+            before, was_fresh = self._tally.seconds, self._runner.is_fresh
+            failure = self._run_next(math.inf if was_fresh else _QUICK)
             if failure and not was_fresh:
+                has_answered = failure.verdict != "time_limit"
                 self._runner.close()
-                if not (failure := self._run_next()):
+                if not (failure := self._run_next()) and has_answered:
                     return False
+            if self._tally.seconds - before > _QUICK:
+                self._runner.close()
             self._tally.record(failure)
         return True
 
-    def _run_next(self) -> Failure | None:
+    def _run_next(self, time_limit: float = math.inf) -> Failure | None:
         case = self._tests.cases[self._tally.next_test]
-        result, seconds = self._runner.run(case.input, self._tally.time_limit)
+        result, seconds = self._runner.run(case.input, min(time_limit, self._tally.time_limit))
         self._tally.seconds += seconds
         if result.status != "ok":
             return _failure(result)

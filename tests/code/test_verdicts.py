@@ -101,6 +101,12 @@ def test_a_program_that_works_only_in_a_fresh_process_passes(grade, code):
     assert grade(code, SHAPES["stdin"]).passed == 4
 
 
+def test_a_slow_test_after_quick_ones_gets_its_whole_time(grade):
+    code = "from time import process_time as now\nn = int(input())\nuntil = now() + 0.3 * n\nwhile now() < until: pass"
+    texts = ["0", "1", "0", "1"]
+    assert grade(f"{code}\nprint(n)", {"inputs": texts, "outputs": texts}).passed == 4
+
+
 @pytest.mark.parametrize("shape", SHAPES)
 def test_no_solution_reaches_the_next_row(grade, shape):
     code = "import math, os\nwas = hasattr(math, 'mark') or os.listdir()\n" + program("return 0", "was")
