@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import click
@@ -78,13 +79,10 @@ _set = click.option(
     callback=_settings,
     help="A setting of the plugin, such as timeout=5 or config.tolerance=0.01.",
 )
+_column = partial(click.option, "--column", "columns", multiple=True, callback=_pairs)
 _data_options = _options(
-    click.option(
-        "--column",
-        "columns",
-        multiple=True,
+    _column(
         metavar="PLUGINS=YOURS",
-        callback=_pairs,
         help="Read a plugin's column from one of yours, as in answer=reward_model.ground_truth.",
     ),
     click.option(
@@ -93,6 +91,13 @@ _data_options = _options(
         type=click.Choice(["json", "jsonl", "csv", "tsv", "parquet"]),
         help="DATA's format, where its name does not say: json, csv, tsv or parquet.",
     ),
+)
+_figure_options = _options(
+    click.option("--group-by", metavar="COLUMN", help="Compare the replies that share this column, as GRPO does."),
+    click.option("--by", metavar="COLUMN", help="Give the figures for each value of a column, such as data_source."),
+    click.option("--label", metavar="COLUMN", help="Compare the rewards with a column of true and false."),
+    click.option("--correct", multiple=True, metavar="STEP", help="The step that checks answers; a guess by default."),
+    click.option("--threshold", default=0.5, show_default=True, help="The least reward that counts as right."),
 )
 
 
@@ -110,9 +115,7 @@ def main() -> None:
 @click.option("--config", metavar="FILE", help="A TOML file of steps, instead of --plugin.")
 @_data_options
 @_output
-@click.option("--group-by", metavar="COLUMN", help="Count the groups whose rewards are all equal.")
-@click.option("--label", metavar="COLUMN", help="Compare the rewards with a column of true and false.")
-@click.option("--threshold", default=0.5, show_default=True, help="The least reward that --label takes for true.")
+@_figure_options
 @click.option("--run", metavar="ID", help="Journal the run under this id, or resume it.")
 @click.option("--batch-size", type=click.IntRange(1), metavar="ROWS", help="Rows a call; 1024 by default.")
 @_json
@@ -135,12 +138,30 @@ def score(plugin: str | None, backend: str | None, settings: dict[str, Any], con
         sys.exit(_FAULTED)
 
 
+@main.command(short_help="Write a page that shows what a reward pays for.")
+@click.argument("source", metavar="(SCORED_FILE | RUN_ID)")
+@click.option("-o", "--output", metavar="FILE.html", required=True, help="The page to write; - is stdout.")
+@_figure_options
+@_column(metavar="USUAL=YOURS", help="Your name for a column that the report reads, as in completion=response.")
+@_json
+def report(**request: Any) -> None:
+    """Write one HTML page, which needs no server and no network, about a scored file or a journaled run.
+
+    Either may still be being written. By default, --group-by is group or else prompt, --by is data_source and --label
+    is label, where there are such columns. An empty COLUMN turns that off.
+    """
+    from .report import write_report
+
+    write_report(**request)
+
+
 @main.command(short_help="Show the rows whose reward changed between two scored files.")
 @click.argument("old")
 @click.argument("new")
 @click.option("--limit", type=click.IntRange(0), metavar="ROWS", default=20, show_default=True, help="Rows to show.")
+@click.option("--group-by", metavar="COLUMN", help="Also show the groups whose ranking changed.")
 @_json
-def diff(old: str, new: str, limit: int, as_json: bool) -> None:
+def diff(old: str, new: str, limit: int, group_by: str | None, as_json: bool) -> None:
     """Show the rows whose reward changed between the scored files OLD and NEW, largest change first."""
     import shutil
 
@@ -151,7 +172,7 @@ def diff(old: str, new: str, limit: int, as_json: bool) -> None:
     from .terminal import say, say_json
 
     with DataFile(old) as before, DataFile(new) as after:
-        report = compare(before, after, limit)
+        report = compare(before, after, limit, group_by)
     if as_json:
         say_json(report)
     else:

@@ -5,7 +5,9 @@ from typing import Any
 
 from rewardhost.data.rows import Row, encode
 
-from .terminal import count, figure, tail
+from .terminal import count, figure, table, tail
+
+_GROUP_CHANGES = {"reordered": "reordered", "now_flat": "now flat", "was_flat": "no longer flat"}
 
 
 def as_text(report: Row, width: int) -> str:
@@ -18,7 +20,27 @@ def as_text(report: Row, width: int) -> str:
     verdict += f" Mean {figure(report['old_mean'])} -> {figure(report['new_mean'])}."
     if len(blocks) < report["changed"]:
         verdict += f" --limit shows more than these {len(blocks)}."
+    if groups := report.get("groups"):
+        return "\n\n".join([*blocks, *map(_group_text, groups["changes"]), f"{verdict}\n{_rankings_text(groups)}"])
     return "\n\n".join([*blocks, verdict])
+
+
+def _rankings_text(groups: Row) -> str:
+    if not groups["changed"]:
+        return f"No ranking changed in {count(groups['count'], 'group')}."
+    tally = ", ".join(f"{groups[key]:,} {words}" for key, words in _GROUP_CHANGES.items() if groups[key])
+    return f"The ranking changed in {groups['changed']:,} of {count(groups['count'], 'group')}: {tally}."
+
+
+def _group_text(change: Row) -> str:
+    rows = [
+        [f"line {line}", figure(old), "->", figure(new)]
+        for line, old, new in zip(change["lines"], change["old"], change["new"], strict=True)
+    ]
+    heading = (
+        f"the group of line {change['lines'][0]}, {count(change['rows'], 'row')}: {_GROUP_CHANGES[change['kind']]}"
+    )
+    return f"{heading}\n{table(rows, right=[1], indent='  ')}"
 
 
 def _change_text(change: Row, width: int) -> str:

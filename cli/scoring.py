@@ -7,7 +7,8 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 from rewardhost.data.output import in_use, open_output, render
 from rewardhost.data.readers import DataFile
@@ -19,6 +20,9 @@ from rewardhost.pipeline.config import STEP_KEYS
 
 from .summary import print_report
 from .terminal import make_way_for_plugins
+
+if TYPE_CHECKING:
+    from rewardhost.insight.row_table import RowTable
 
 
 @dataclass
@@ -33,7 +37,9 @@ class Request:
     columns: dict[str, str]
     output: str | None
     group_by: str | None
+    by: str | None
     label: str | None
+    correct: tuple[str, ...]
     threshold: float
     run: str | None
     batch_size: int | None
@@ -66,25 +72,43 @@ def score_file(request: Request) -> bool:
             raise in_use(request.output)
         batches = Batches(file, pipeline, request.batch_size, [request.label] if request.label else [])
         columns = batches.columns
-        summary = Summary([step.name for step in pipeline.steps], file.unit, request.threshold)
+        weights = {step.name: step.weight for step in pipeline.steps}
+        summary = Summary(list(weights), file.unit, request.threshold)
+        table = _row_table(request, list(weights))
         advance = stack.enter_context(_progress(batches))
         gc.freeze()  # or each collection would look at every imported module again
         gc.set_threshold(50_000)  # rows have no cycles, and are gone before a collection is due
         for index, rows in enumerate(batches):
-            for option, source in (("--group-by", request.group_by), ("--label", request.label)):
+            for option, source in (("--group-by", request.group_by), ("--by", request.by), ("--label", request.label)):
                 if source and not index:
                     columns.require(rows, source, option)
-            groups = columns.keys(rows, request.group_by) if request.group_by else None
             labels = columns.labels(rows, request.label) if request.label else None
             scores, raised = batches.score(rows)
             sound &= not raised
             if write:
                 write(render(rows, scores, columns.names))
-            summary.add(scores, rows.places, groups, labels)
+            summary.add(scores, rows.places, labels)
+            if table:
+                table.add(scores, partial(columns.find, rows), labels)
             advance(len(rows))
     report = summary.report(time.perf_counter() - began, pipeline.seconds)
+    if table:
+        from rewardhost.insight.analysis import Analysis
+
+        Analysis(table, request.threshold, request.correct, weights).add_to(report)
     print_report(report, request.as_json, request.output, stdout)
     return sound
+
+
+def _row_table(request: Request, steps: list[str]) -> "RowTable | None":
+    """Only where rows are to be compared, since it takes numpy's start-up and some memory for each row."""
+    if not (request.group_by or request.by or request.correct):
+        return None
+    from rewardhost.insight.roles import require_steps
+    from rewardhost.insight.row_table import RowTable
+
+    require_steps(request.correct, steps)
+    return RowTable(request.group_by, request.by, request.columns, steps)
 
 
 def _pipeline(request: Request) -> Pipeline:

@@ -1,6 +1,6 @@
-"""What rewards look like on a data file: its batches, their summary, and how two runs differ.
+"""What rewards look like on a data file: its batches, their summary and report, and how two runs differ.
 
 Other folders import the modules that are listed here.
 """
 
-__all__ = ["batches", "diff", "summary"]
+__all__ = ["analysis", "batches", "diff", "histogram", "report", "roles", "row_table", "summary", "wording"]

@@ -5,27 +5,69 @@ import math
 from collections.abc import Iterator
 from itertools import chain, takewhile, zip_longest
 
+from rewardhost.data.columns import Columns
 from rewardhost.data.readers import DataFile
-from rewardhost.data.rows import DataError, Row
+from rewardhost.data.rows import DataError, Row, Rows
 from rewardhost.host.errors import show
 
 _Placed = tuple[int, Row]
+_BATCH_ROWS = 1024
 
 
-def compare(old: DataFile, new: DataFile, limit: int) -> Row:
-    """Counts of the changes, and the `limit` largest. Gaining or losing a reward is larger than any other."""
+class _Grouped:
+    """Gathers the rows of the newer file, with their old rewards, into batches for `Rankings`."""
+
+    def __init__(self, file: DataFile, group_by: str) -> None:
+        from .rankings import Rankings  # which imports numpy
+
+        self._rankings = Rankings()
+        self._columns, self._group_by = Columns(file), group_by
+        self._held: list[tuple[int, Row, float | None, float | None]] = []
+
+    def add(self, placed: _Placed, was: float | None, now: float | None) -> None:
+        if len(self._held) == _BATCH_ROWS:
+            self._flush()
+        self._held.append((*placed, was, now))
+
+    def _flush(self) -> None:
+        places, values, old, new = zip(*self._held, strict=True)
+        rows, columns, first = Rows(places, list(values)), self._columns, not self._columns.names
+        columns.see(rows)
+        if first:
+            columns.require(rows, self._group_by, "--group-by")
+        groups = columns.find(rows, self._group_by) or [None] * len(rows)
+        self._rankings.add(places, old, new, groups, columns.find(rows, "training_step"))
+        self._held.clear()
+
+    def report(self, limit: int) -> Row:
+        if self._held:
+            self._flush()
+        return self._rankings.report(limit)
+
+
+def compare(old: DataFile, new: DataFile, limit: int, group_by: str | None = None) -> Row:
+    """Counts of the changes, and the `limit` largest. Gaining or losing a reward is larger than any other.
+
+    With `group_by`, which is `group` by default if there is such a column, the same for the groups' rankings.
+    """
+    grouped = _Grouped(new, group_by) if group_by else None
     report: Row = dict.fromkeys(("rows", "changed", "up", "down", "now_none", "was_none"), 0)
     sums, scored = [0.0, 0.0], [0, 0]
 
     def changes() -> Iterator[tuple[float, _Placed, _Placed]]:
+        nonlocal grouped
         for before, after in zip_longest(_placed(old), _placed(new)):
             if before is None or after is None:
                 longer, shorter = (new, old) if before is None else (old, new)
                 rows = "1 row" if report["rows"] == 1 else f"{report['rows']:,} rows"
                 raise DataError(f"{shorter.name} ends after {rows}, but {longer.name} goes on")
             report["rows"] += 1
-            was, now = _reward(old, before), _reward(new, after)
+            was, now = reward_of(old, before), reward_of(new, after)
             _check_same_row(new, old.name, before[1], after)
+            if report["rows"] == 1 and group_by is None and "group" in after[1]:
+                grouped = _Grouped(new, "group")
+            if grouped:
+                grouped.add(after, was, now)
             for side, reward in enumerate((was, now)):
                 if reward is not None:
                     sums[side] += reward
@@ -42,6 +84,8 @@ def compare(old: DataFile, new: DataFile, limit: int) -> Row:
     largest = heapq.nlargest(max(limit, 1), changes(), key=lambda change: change[0])[:limit]
     report["old_mean"], report["new_mean"] = (sums[side] / scored[side] if scored[side] else None for side in (0, 1))
     report["changes"] = [_change(before[1], *after) for _, before, after in largest]
+    if grouped:
+        report["groups"] = grouped.report(limit)
     return report
 
 
@@ -49,13 +93,14 @@ def _placed(file: DataFile) -> Iterator[_Placed]:
     return chain.from_iterable(zip(rows.places, rows.values, strict=True) for rows in file)
 
 
-def _reward(file: DataFile, placed: _Placed) -> float | None:
-    reward = placed[1].get("reward", placed)
+def reward_of(file: DataFile, placed: _Placed, name: str = "reward") -> float | None:
+    """A scored row's total, or the reward of the step `name`, which it may lack."""
+    reward = placed[1].get(name, placed if name == "reward" else None)
     if reward is None or (type(reward) is float and math.isfinite(reward)):
         return reward
     if type(reward) is int and reward.bit_length() < 1024:
         return float(reward)
-    found = "has no 'reward'" if reward is placed else f"has {show(reward)} as its 'reward'"
+    found = "has no 'reward'" if reward is placed else f"has {show(reward)} as its {name!r}"
     raise file.error(placed[0], f"this row {found}; give files that `rewardhost score -o` wrote")
 
 

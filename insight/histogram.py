@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 _MOST_BARS = 10
 _MOST_KEPT = 16384  # above the 10,000 bins that it can end up with
+_SLACK = 1e-6  # of a bar's width, since 0.3 / 0.1 is 2.9999999999999996
 
 
 class Bar(NamedTuple):
@@ -15,6 +16,14 @@ class Bar(NamedTuple):
     low: float
     high: float
     rows: int
+
+    @property
+    def edge(self) -> float:
+        """The least reward that it counts."""
+        return self.low - (self.high - self.low) * _SLACK
+
+    def __str__(self) -> str:
+        return f"{self.low:.7g}" if self.low == self.high else f"{self.low:.7g} to {self.high:.7g}"
 
 
 class Histogram:
@@ -59,4 +68,4 @@ class Histogram:
 
 
 def _index(value: float, width: float) -> int:
-    return math.floor(value / width + 1e-6)  # 0.3 / 0.1 is 2.9999999999999996
+    return math.floor(value / width + _SLACK)

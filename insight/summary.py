@@ -1,7 +1,7 @@
-"""What a run's rewards look like, for the total and for each step."""
+"""What a run's rewards look like, for the total and for each step: the figures that take one batch at a time."""
 
-from collections import Counter
-from collections.abc import Hashable, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from rewardhost.data.rows import Row
@@ -9,7 +9,7 @@ from rewardhost.host.scores import Scores
 
 from .histogram import Histogram
 
-_MIXED = object()
+_MOST_NAMED = 100
 
 
 class _Tally:
@@ -20,8 +20,9 @@ class _Tally:
         self.sum = 0.0
         self.histogram = Histogram()
         self.faults: dict[str, Row] = {}
-        self.groups: dict[Hashable, object] = {}
         self.verdicts: Counter[tuple[bool, bool]] = Counter()
+        self.disagreements: dict[bool, list[int]] = {True: [], False: []}
+        """The first places at which the reward says true, or false, against the label."""
 
     def add(self, rewards: list[float | None]) -> None:
         counts: Counter[Any] = Counter(rewards)
@@ -30,15 +31,17 @@ class _Tally:
             self.sum += sum(value * rows for value, rows in counts.items())
             self.histogram.add(counts)
 
-    def add_groups(self, rewards: list[float | None], keys: Sequence[Hashable]) -> None:
-        for key, reward in set(zip(keys, rewards, strict=True)):
-            if key is not None and reward is not None and self.groups.setdefault(key, reward) != reward:
-                self.groups[key] = _MIXED
-
-    def add_labels(self, rewards: list[float | None], labels: Sequence[bool | None], threshold: float) -> None:
-        for (reward, label), rows in Counter(zip(rewards, labels, strict=True)).items():
-            if reward is not None and label is not None:
-                self.verdicts[reward >= threshold, label] += rows
+    def add_labels(
+        self, rewards: list[float | None], labels: Sequence[bool | None], places: Sequence[int], threshold: float
+    ) -> None:
+        said = [None if reward is None else reward >= threshold for reward in rewards]
+        for (verdict, label), rows in Counter(zip(said, labels, strict=True)).items():
+            if verdict is None or label is None:
+                continue
+            self.verdicts[verdict, label] += rows
+            if verdict != label and len(named := self.disagreements[verdict]) < _MOST_NAMED:
+                each = zip(places, said, labels, strict=True)
+                named += [place for place, *pair in each if pair == [verdict, label]][: _MOST_NAMED - len(named)]
 
     def add_fault(self, kind: str, first: Row) -> None:
         self.faults.setdefault(kind, {"count": 0, "first": first})["count"] += 1
@@ -49,32 +52,24 @@ class Summary:
 
     def __init__(self, steps: Sequence[str], unit: str, threshold: float = 0.5) -> None:
         self._total = _Tally()
-        self._steps = {name: _Tally() for name in steps}
+        self._steps = defaultdict(_Tally, {name: _Tally() for name in steps})
         self._unit = unit
         self._threshold = threshold
         self._rows = 0
-        self._grouped = self._labelled = False
+        self._labelled = False
 
-    def add(
-        self,
-        scores: Scores,
-        places: Sequence[int],
-        groups: Sequence[Hashable] | None = None,
-        labels: Sequence[bool | None] | None = None,
-    ) -> None:
+    def add(self, scores: Scores, places: Sequence[int], labels: Sequence[bool | None] | None = None) -> None:
         self._rows += len(scores.rewards)
-        self._grouped, self._labelled = groups is not None, labels is not None
-        steps = [(tally, scores.columns.get(name, [])) for name, tally in self._steps.items()]
+        self._labelled |= labels is not None
+        steps = [(self._steps[name], scores.columns[name]) for name in step_names(scores)]
         for tally, rewards in [(self._total, scores.rewards), *steps]:
             tally.add(rewards)
-            if groups is not None:
-                tally.add_groups(rewards, groups)
             if labels is not None:
-                tally.add_labels(rewards, labels, self._threshold)
+                tally.add_labels(rewards, labels, places, self._threshold)
         for fault in scores.faults:
             first = {self._unit: places[fault.row], "step": fault.step, "message": fault.message}
             self._total.add_fault(fault.kind, first)
-            if fault.step in self._steps:
+            if fault.step and fault.step in self._steps:
                 self._steps[fault.step].add_fault(fault.kind, first)
 
     def report(self, seconds: float, step_seconds: Mapping[str, float]) -> Row:
@@ -94,9 +89,6 @@ class Summary:
             "faults": tally.faults,
             "seconds": round(seconds, 6),
         }
-        if self._grouped:
-            groups, equal = len(tally.groups), sum(reward is not _MIXED for reward in tally.groups.values())
-            section["groups"] = {"count": groups, "all_equal": equal, "all_equal_share": _ratio(equal, groups)}
         if self._labelled:
             verdicts = tally.verdicts
             agree = verdicts[True, True] + verdicts[False, False]
@@ -106,8 +98,15 @@ class Summary:
                 "agreement": _ratio(agree, verdicts.total()),
                 "false_positives": verdicts[True, False],
                 "false_negatives": verdicts[False, True],
+                f"false_positive_{self._unit}s": tally.disagreements[True],
+                f"false_negative_{self._unit}s": tally.disagreements[False],
             }
         return section
+
+
+def step_names(scores: Scores) -> list[str]:
+    """What a step adds has a dot in its name, and a step has none."""
+    return [name for name in scores.columns if "." not in name]
 
 
 def _ratio(part: int, whole: int) -> float | None:
