@@ -4,8 +4,9 @@ from itertools import repeat
 from typing import Any
 
 from rewardhost.data.rows import Row, encode
+from rewardhost.insight.wording import count, figure
 
-from .terminal import count, figure, table, tail
+from .terminal import table, tail
 
 _GROUP_CHANGES = {"reordered": "reordered", "now_flat": "now flat", "was_flat": "no longer flat"}
 

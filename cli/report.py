@@ -10,8 +10,9 @@ from rewardhost.data.output import STDOUT, in_use, whole_file
 from rewardhost.data.rows import Row
 from rewardhost.host.errors import ConfigError
 from rewardhost.insight.report import Options, build, open_source, render
+from rewardhost.insight.wording import count
 
-from .terminal import count, say, say_json
+from .terminal import say, say_json
 
 
 def write_report(source: str, output: str, as_json: bool, **options: Any) -> None:

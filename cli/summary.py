@@ -6,8 +6,9 @@ from typing import TextIO
 from rewardhost.data.output import STDOUT
 from rewardhost.data.rows import Row
 from rewardhost.insight.histogram import Bar
+from rewardhost.insight.wording import count, figure, share
 
-from .terminal import count, figure, say, say_json, share, table, tail
+from .terminal import say, say_json, table, tail
 
 _BAR_WIDTH = 30
 _MOST_PLACES = 10
@@ -112,7 +113,7 @@ def _length_text(groups: Row) -> str:
 
 def _by_text(report: Row) -> str:
     def percent(part: float | None) -> str:
-        return "none" if part is None else f"{part:.1%}"
+        return "none" if part is None else share(part, 1)
 
     def cells(part: Row) -> list[tuple[str, str]]:
         found = [(report["by"]["column"], tail(part["value"], 80)), ("rows", f"{part['rows']:,}")]

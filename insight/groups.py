@@ -55,8 +55,8 @@ class Groups:
 
         That variance is the sum of each weighted step's covariance with the total.
         """
-        members, centred = self.members, self.members.centred(self._total)
-        return self._leading_step(self.ranked, lambda paid: members.sum(members.centred(paid) * centred))
+        members, advantages = self.members, self.row_advantages
+        return self._leading_step(self.ranked, lambda paid: members.sum(members.centred(paid) * advantages))
 
     @cached_property
     def inverters(self) -> Partition:

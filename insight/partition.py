@@ -102,9 +102,10 @@ class Partition:
 
     def standardised(self, values: Floats) -> Floats:
         """Each value's distance from its part's mean, in sample standard deviations. NaN where a part is flat."""
-        centred = self.centred(values)
-        deviation = np.sqrt(ratio(self.sum(centred**2), self.count(known(values)) - 1))
-        return ratio(centred, self.spread(np.where(self.varies(values), deviation, 0), 0))
+        spans = np.where(self.varies(values), self.max(values) - self.min(values), 0)
+        scaled = ratio(self.centred(values), self.spread(spans, 0))  # or the squares could overflow
+        deviations = np.sqrt(ratio(self.sum(scaled**2), self.count(known(values)) - 1))
+        return ratio(scaled, self.spread(deviations, 0))
 
     def ranks(self, values: Floats) -> Floats:
         """Each value's place within its part, from 0 for the least. Ties share the mean of their places."""

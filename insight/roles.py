@@ -23,7 +23,7 @@ def fitted_weights(total: Floats, steps: Mapping[str, Floats]) -> dict[str, floa
         piece = slice(start, start + 65536)
         block = np.nan_to_num(np.column_stack([column[piece] for column in columns])[rows[piece]]) / scales
         if len(block):
-            triangle = np.linalg.qr(np.vstack([triangle, block]), mode="r")
+            triangle = np.linalg.qr(np.vstack([triangle, block])).R
     fit = np.linalg.lstsq(triangle[:, :-1], triangle[:, -1], rcond=1e-10)[0]
     weights = np.where(np.abs(fit) < 1e-11, 0, fit) * scales[-1] / scales[:-1]
     return {name: float(f"{weight:.6g}") for name, weight in zip(steps, weights, strict=True)}
@@ -35,10 +35,14 @@ def checkers(steps: Mapping[str, Floats], weights: Mapping[str, float]) -> list[
     A penalty, or a step that is named for form rather than substance, is the last resort.
     """
 
-    def claim(name: str) -> tuple[bool, bool, float]:
-        most, least = np.nanmax(steps[name]), np.nanmin(steps[name])
+    def claim(name: str) -> tuple[bool, bool, float, bool]:
+        rewards = steps[name][known(steps[name])]
+        most, least = rewards.max(), rewards.min()
         penalty = weights[name] < 0 or least < 0 >= most
-        return bool(penalty), bool(_SHAPING.search(name.replace("_", " "))), -weights[name] * most
+        graded = ((least < rewards) & (rewards < most)).any()
+        # A reward model's scale says nothing, and among equals, a check is the one that passes or fails.
+        pay = weights[name] * (min(most, 1) if graded else most)
+        return bool(penalty), bool(_SHAPING.search(name.replace("_", " "))), -pay, bool(graded)
 
     claims = {name: claim(name) for name, rewards in steps.items() if known(rewards).any()}
     chosen: list[str] = []

@@ -9,7 +9,7 @@ def figure(value: float | None) -> str:
     return "none" if value is None else f"{value:.4g}"
 
 
-def share(part: int, whole: int) -> str:
+def share(part: float, whole: int) -> str:
     """A percentage that says 0% or 100% only if that is exact."""
     if part in (0, whole):
         return "100%" if part else "0%"

@@ -62,7 +62,7 @@ def build(source: Source, options: Options) -> Report:
     }
     strata = chain(
         ((facet.rows, 8 if facet.trouble else 1) for facet in facets.values()),
-        ((parts, 1) for parts in crossings(facets)),
+        ((parts, 1 / 16) for parts in crossings(facets)),
     )
     sample = choose(summary["rows"], analysis.groups.members if analysis.groups else None, strata)
     shown = records(source.batches(), sample, analysis, facets, options.columns)

@@ -12,7 +12,7 @@ from rewardhost.data.rows import Row, encode
 from rewardhost.host.errors import printable
 
 _STYLES = ("theme.css", "overview.css", "rows.css")
-_SCRIPTS = ("dom.js", "selection.js", "charts.js", "overview.js", "rows.js", "group.js", "main.js")
+_SCRIPTS = ("dom.js", "selection.js", "charts.js", "training.js", "overview.js", "rows.js", "group.js", "main.js")
 
 
 def inert_json(value: Any) -> bytes:

@@ -2,7 +2,8 @@
 
 import heapq
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -17,25 +18,29 @@ from .page import inert_json
 from .sample import Sample
 from .scored import ScoredBatch
 
-_MOST_BYTES = 11_000_000
+_MOST_BYTES = 10_000_000
 _ESSENTIAL_BYTES = 4_000_000
-_USUAL_ROOM = 40_000
+_USUAL_ROW_BYTES = 40_000
+_LEAST_ROOM = 200
 _MOST_FIELDS = 40
 
 
 class _Bounded:
     """The records of the most wanted rows that fit in `limit` bytes. They may come in any order."""
 
-    def __init__(self, wanted: Ints, limit: int, room: int) -> None:
+    def __init__(self, wanted: Ints, limit: int, least_a_row: int = 0) -> None:
         self.ranks = {row: rank for rank, row in enumerate(wanted.tolist())}
-        self.room, self.size = room, 0
-        self._limit, self._cut = limit, len(wanted)
+        self.size = 0
+        self._limit, self._row_limit = limit, max(limit // len(wanted), least_a_row)
+        self._cut = len(wanted)
         self._heap: list[tuple[int, int, bytes]] = []
 
-    def wants(self, row: int) -> bool:
-        return self.ranks.get(row, self._cut) < self._cut
-
-    def add(self, row: int, record: bytes) -> None:
+    def offer(self, row: int, record_within: Callable[[int], bytes]) -> None:
+        if self.ranks.get(row, self._cut) >= self._cut:
+            return
+        room = 4 * self._row_limit
+        while len(record := record_within(room)) > self._row_limit and room > _LEAST_ROOM:
+            room //= 2
         heapq.heappush(self._heap, (-self.ranks[row], row, record))
         self.size += len(record)
         self.trim(self._limit)
@@ -57,12 +62,11 @@ def records(
     renamed: Mapping[str, str],
 ) -> list[bytes]:
     """Each row's JSON, in the source's order. An essential row that does not fit in full is there in brief."""
-    full = _Bounded(sample.rows, _MOST_BYTES, max(_USUAL_ROOM, _MOST_BYTES // len(sample.rows)))
-    brief = _Bounded(sample.essential, _ESSENTIAL_BYTES, _ESSENTIAL_BYTES // (3 * len(sample.essential)))
+    full, brief = _Bounded(sample.rows, _MOST_BYTES, _USUAL_ROW_BYTES), _Bounded(sample.essential, _ESSENTIAL_BYTES)
     for row, batch, index in _located(batches, sorted({*full.ranks, *brief.ranks})):
-        for kept in (full, brief):
-            if kept.wants(row):
-                kept.add(row, inert_json(_numbers(row, analysis, facets) | _texts(batch, index, renamed, kept.room)))
+        record_within = partial(_record, _numbers(row, analysis, facets), batch, index, renamed)
+        full.offer(row, record_within)
+        brief.offer(row, record_within)
     full.trim(_MOST_BYTES - brief.size)
     return [record for _, record in sorted((brief.by_row() | full.by_row()).items())]
 
@@ -89,7 +93,7 @@ def _numbers(row: int, analysis: Analysis, facets: Mapping[str, Facet]) -> Row:
     return numbers
 
 
-def _texts(batch: ScoredBatch, index: int, renamed: Mapping[str, str], room: int) -> Row:
+def _record(numbers: Row, batch: ScoredBatch, index: int, renamed: Mapping[str, str], room: int) -> bytes:
     """`room` is about how many characters the row may take."""
     sources = [renamed.get(name, name) for name in ("prompt", "completion", "answer")]
     prompt, completion, answer = (column[index] if (column := batch.find(source)) else None for source in sources)
@@ -98,14 +102,14 @@ def _texts(batch: ScoredBatch, index: int, renamed: Mapping[str, str], room: int
 
     def fields(values: Mapping[str, Any]) -> list[tuple[str, str]]:
         present = list(islice(((name, value) for name, value in values.items() if value is not None), _MOST_FIELDS))
-        return [(name, _shortened(as_text(value), max(room // 4 // len(present), 200))) for name, value in present]
+        return [(name, _shortened(as_text(value), max(room // 4 // len(present), 40))) for name, value in present]
 
     def added(step: str) -> Row:
         own = (name for name in scores.columns if name.startswith(f"{step}."))
         return {name.partition(".")[2]: scores.columns[name][index] for name in own}
 
     reply = split_reply(completion, prompt)
-    return {
+    texts = {
         "place": batch.places[index],
         "prompt": "" if prompt is None else _shortened(as_text(prompt), room // 4),
         "answer": "" if answer is None else _shortened(as_text(answer), room // 8),
@@ -120,6 +124,7 @@ def _texts(batch: ScoredBatch, index: int, renamed: Mapping[str, str], room: int
         ],
         "fields": fields(others),
     }
+    return inert_json(numbers | texts)
 
 
 def _shortened(text: str, most: int) -> str:

@@ -36,7 +36,9 @@ def choose(count: int, members: Partition | None, strata: Iterable[tuple[Partiti
         chosen = chosen[_starts(parts.codes[chosen]) | _starts(groups[chosen])]
         place = _places(parts.codes[chosen])
         essential[chosen[place == 0]] = True
-        turn[chosen] = np.minimum(turn[chosen], (place + 0.5) * np.count_nonzero(place == 0) / claim)
+        # Each of many parts gets fewer groups than each of a few, though not so few that a training step has none.
+        wait = np.sqrt(np.count_nonzero(place == 0)) / claim
+        turn[chosen] = np.minimum(turn[chosen], (place + 0.5) * wait)
 
     by_group = Partition(groups, count + (members.size if members else 0))
     beside = np.empty(count, bool)

@@ -134,10 +134,10 @@ class RunBatch:
         return {name: values[row] for name, values in self._inputs.items()}
 
 
-def episode_batch(number: int, episode: Trajectory) -> RunBatch:
+def episode_batch(number: int, episode: Trajectory) -> RecordedBatch:
     """A rollout's episode as one row, whose completion is all that followed the prompt."""
     asked = 1 if isinstance(episode.prompt, str) else len(episode.prompt)
     row = {"prompt": episode.prompt, "completion": episode.history[asked:], "truncated": episode.truncated}
     inputs = {name: [value] for name, value in (episode.columns | row).items()}
     faults = [Fault(0, "raised", episode.fault)] if episode.fault else []
-    return RunBatch(RecordedBatch(number, inputs, Scores([episode.reward], faults=faults)))
+    return RecordedBatch(number, inputs, Scores([episode.reward], faults=faults))

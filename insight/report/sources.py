@@ -4,12 +4,13 @@ import io
 import json
 import mmap
 import os
+import pickle
 import shutil
 import stat
 import sys
 import tempfile
 import threading
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import IO, Protocol
 
@@ -25,7 +26,7 @@ from .scored import FileBatch, RunBatch, ScoredBatch, episode_batch
 
 
 class Source(Protocol):
-    """Each pass gives the same rows first, and perhaps more after them."""
+    """Each pass gives the same rows."""
 
     name: str
     unit: str
@@ -41,28 +42,37 @@ class Source(Protocol):
 @contextmanager
 def open_source(name: str) -> Iterator[Source]:
     """A file comes before a run of the same name, and a run before a folder, such as its trainer's output."""
-    if not os.path.isfile(name) and name in run_ids():
-        yield _Run(name)
-    elif ID.fullmatch(name) and not os.path.exists(name):
-        raise JournalError(f"there is no file {name!r}, and {no_such_run(name)}")
-    else:
-        with ExitStack() as stack:
+    with ExitStack() as stack:
+        if not os.path.isfile(name) and name in run_ids():
+            yield _Run(name, stack.enter_context(tempfile.TemporaryFile()))
+        elif ID.fullmatch(name) and not os.path.exists(name):
+            raise JournalError(f"there is no file {name!r}, and {no_such_run(name)}")
+        else:
             yield _ScoredFile(name, stack)
 
 
 class _Run:
+    """Replayed once, into `copy`. While a run is written, a second replay may have new rows among the old."""
+
     unit = "row"
     usual_label: str | None = None  # a run holds only what its steps read, so a `label` there is a gold answer
 
-    def __init__(self, run: str) -> None:
+    def __init__(self, run: str, copy: IO[bytes]) -> None:
         info = run_info(run)
         self.name, self.stat = run, info.path.stat()
         self.notes = [f"The step {name} is not journaled, so there are no totals." for name in info.unjournaled]
+        self._copy, self._copied = copy, 0
+        self._records: Iterator[RecordedBatch | Trajectory] = replay(run)
 
     def batches(self) -> Generator[ScoredBatch, None, None]:
-        records: Iterable[RecordedBatch | Trajectory] = replay(self.name)
-        for number, record in enumerate(records):
-            yield RunBatch(record) if isinstance(record, RecordedBatch) else episode_batch(number, record)
+        self._copy.seek(0)
+        for _ in range(self._copied):
+            yield RunBatch(pickle.load(self._copy))
+        for record in self._records:
+            batch = record if isinstance(record, RecordedBatch) else episode_batch(self._copied, record)
+            pickle.dump(batch, self._copy)
+            self._copied += 1
+            yield RunBatch(batch)
 
 
 class _ScoredFile:

@@ -33,9 +33,11 @@ def test_the_summary_for_people(run):
     lines = run("score", CAPITALS, EXACT, "--backend python --label label --group-by prompt").out.splitlines()
     assert lines[0].startswith("exact_match: 10 rows, mean 0.6 (")
     assert [line.split()[-2:] for line in lines[1:3]] == [["4", "40.0%"], ["6", "60.0%"]]
-    assert lines[3:] == [
+    assert lines[3:7] == [
         "  groups: 3 of 5 (60.0%) have rewards that are all equal",
+        "    of those, 2 all right, 1 all wrong",
         "  labels: 9 of 10 (90.0%) agree; 0 false positives, 1 false negative",
+        "    false negative at line 6",
     ]
 
 

@@ -19,11 +19,11 @@ async function draw({ plot, x, series, names, xaxis, yaxis, format }) {
   const traces = series.map((one) => ({
     x,
     y: one.y,
-    mode: "lines+markers",
+    mode: one.y.filter((value) => value !== null).length > 40 ? "lines" : "lines+markers",
     connectgaps: true,
     cliponaxis: false,
-    line: { color: colour(one.colour), width: x.length > 40 ? 1.25 : 2 },
-    marker: { size: x.length > 40 ? 2 : 6 },
+    line: { color: colour(one.colour), width: x.length > 40 ? 1.5 : 2 },
+    marker: { size: 6 },
     text: one.y.map(
       (value, point) => `${literal(names[point])}<br>${literal(one.name)}: <b>${literal(format(value))}</b>`,
     ),

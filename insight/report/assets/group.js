@@ -71,7 +71,7 @@ function showGroup(view) {
     return el("button.icon", { ariaLabel: label, title: label, disabled: !next, onclick }, sign);
   };
   const size = row.size === undefined ? "One reply" : `A group of ${whole(row.size)}`;
-  const held = rows.length < row.size ? `, with ${whole(rows.length)} in the sample` : "";
+  const held = isWhole(row) ? "" : `, with ${whole(rows.length)} in the sample`;
   fill(
     dialog,
     el(

@@ -75,7 +75,8 @@ function groupEntry(row, view) {
   const squares = rows.map((one) => el(`i.${verdictTone(one)}`, { title: `${placeOf(one)}: ${figure(one.reward)}` }));
   const rewards = rows.map((one) => one.reward).filter((reward) => reward !== null);
   const span = [...new Set([figure(rewards[0]), figure(rewards.at(-1))])].join(" to ");
-  return entry(row, view, groupBadges(row), null, [el(".squares", squares), el("span.muted", span)]);
+  const about = isWhole(row) ? span : `${rows.length} of ${whole(row.size)} in the sample`;
+  return entry(row, view, groupBadges(row), null, [el(".squares", squares), el("span.muted", about)]);
 }
 
 /** How many are listed, beside how many there are where that is known. */
@@ -136,6 +137,7 @@ function showList(view) {
   if (view.view === "groups") {
     const seen = new Set([undefined]);
     listed = listed.filter((row) => !seen.has(row.group) && seen.add(row.group));
+    if (sort === "In order") listed.sort((a, b) => isWhole(b) - isWhole(a));
   }
   byId("sort").value = sort;
   if (document.activeElement !== byId("search")) byId("search").value = view.search;

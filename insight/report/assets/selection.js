@@ -15,6 +15,7 @@ sample.forEach((row, index) => {
 });
 
 const groupOf = (row) => sampledGroups.get(row.group) ?? [row];
+const isWhole = (row) => groupOf(row).length === (row.size ?? 1);
 const codeOf = (row, key) => row.facets[facetIndex.get(key)];
 const valueOf = (row, key) => facets[key]?.values[codeOf(row, key)];
 const placeOf = (row) => `${figures.unit} ${whole(row.place)}`;
