@@ -39,7 +39,7 @@ byId("to-groups").hidden = !summary.groups;
 byId("theme").onclick = () => setTheme(document.documentElement.dataset.theme !== "dark");
 prefersDark.onchange = () => setTheme(prefersDark.matches);
 byId("group").onclose = () => byId("group").open || location.replace(address({ ...currentView(), open: undefined }));
-byId("group").onclick = ({ target }) => target === byId("group") && target.close();
+byId("group").addEventListener("click", ({ target }) => target === byId("group") && target.close()); // its backdrop
 byId("group").onkeydown = ({ key, altKey }) => {
   const label = !altKey && { ArrowLeft: "Previous", ArrowRight: "Next" }[key];
   byId("group").querySelector(`[title="${label}"]`)?.click();
