@@ -35,7 +35,9 @@ began = time.perf_counter()
 printed = subprocess.check_output(sys.argv[1:], text=True)
 print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024 / 1e6, printed)
 """
-_ALL_DRAWN = "[...document.querySelectorAll('.plot')].every((plot) => plot.querySelector('.main-svg'))"
+_ALL_DRAWN = """async () => {
+    while (document.querySelector(".plot:not(:has(.main-svg))")) await new Promise((done) => setTimeout(done, 10));
+}"""
 
 
 def scored_rows() -> list[dict[str, Any]]:
@@ -74,23 +76,23 @@ def reporting(work: str, source: Path | str, page: Path) -> Iterator[Result]:
     yield Result("the same, size of the page", "the limit", page.stat().st_size / 1e6, 20, "MB", at_most=1)
 
 
-def opening(page: Path) -> Result:
+def opening(page: Path) -> Iterator[Result]:
     from playwright.sync_api import sync_playwright
 
     if not (chromium := shutil.which("chromium")):
         raise SystemExit("this benchmark needs chromium on PATH")
-    seconds = []
+    loaded, drawn = [], []
     with sync_playwright() as playwright, playwright.chromium.launch(executable_path=chromium) as browser:
         for _ in range(5):
             with browser.new_page() as tab:  # each has a context of its own, so nothing is cached
                 began = time.perf_counter()
                 tab.goto(page.as_uri())
-                while not tab.evaluate(_ALL_DRAWN):
-                    time.sleep(0.02)
-                seconds.append(time.perf_counter() - began)
+                loaded.append(time.perf_counter() - began)
+                tab.evaluate(_ALL_DRAWN)
+                drawn.append(time.perf_counter() - began)
                 assert tab.locator(".finding").count() and tab.locator(".plot").count() > 5
-    work = "opening that page in Chromium, until every chart is drawn"
-    return Result(work, "the limit", statistics.median(seconds), 2, "s", at_most=1)
+    for work, seconds in [("opening that page in Chromium", loaded), ("the same, until every chart is drawn", drawn)]:
+        yield Result(work, "the limit", statistics.median(seconds), 2, "s", at_most=1)
 
 
 def run() -> Iterator[Result]:
@@ -98,7 +100,7 @@ def run() -> Iterator[Result]:
         scored, page = Path(name, "scored.jsonl"), Path(name, "report.html")
         write_scored(scored)
         yield from reporting(f"a scored file of a million rows ({scored.stat().st_size / 1e9:.1f} GB)", scored, page)
-        yield opening(page)
+        yield from opening(page)
         scored.unlink()
         write_run("million")
         yield from reporting("a run of a million rows", "million", page)

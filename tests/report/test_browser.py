@@ -169,7 +169,7 @@ def test_markup_stays_text_wherever_it_is(visit, expect, report, scored):
     assert tab.locator(".reply-text").first.text_content() == MARKUP
     assert tab.evaluate("window.ran") is None
     assert tab.locator("img, svg a, a:not([href^='#'])").count() == 0
-    assert tab.locator("script").count() == 4
+    assert tab.locator("body script").count() == 4
 
 
 def test_a_sample_says_that_it_is_one(visit, expect, report, scored):

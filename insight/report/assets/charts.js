@@ -52,6 +52,11 @@ async function draw({ plot, x, series, names, xaxis, yaxis, format }) {
   });
 }
 
+function startCharts() {
+  if (charts.length) document.head.append(el("script", byId("plotly").textContent));
+  drawCharts();
+}
+
 /** Draws those that are not yet drawn for this width and theme, and lets the page respond between them. */
 async function drawCharts() {
   for (const chart of charts) {

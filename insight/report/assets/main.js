@@ -46,7 +46,8 @@ byId("group").onkeydown = ({ key, altKey }) => {
 };
 addEventListener("hashchange", route);
 addEventListener("resize", drawCharts);
-addEventListener("DOMContentLoaded", drawCharts); // Plotly comes last, so that the findings need not wait for it
+// Starting Plotly takes longer than all the rest, so it waits until the findings are on the screen.
+addEventListener("load", () => requestAnimationFrame(() => setTimeout(startCharts)));
 
 setTheme(prefersDark.matches);
 showOverview();
