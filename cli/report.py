@@ -17,6 +17,8 @@ from .terminal import say, say_json
 
 def write_report(source: str, output: str, as_json: bool, **options: Any) -> None:
     piped = output in STDOUT
+    if piped and sys.stdout.isatty():
+        raise ConfigError("the report is a page for a browser, not for a terminal; give -o report.html")
     # Any other name is more likely a slip, which could cost a data file.
     if not piped and (not output.lower().endswith((".html", ".htm")) or os.path.isdir(output)):
         raise ConfigError(f"the report is one HTML file, which {output!r} would misname; end it with .html")

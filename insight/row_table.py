@@ -20,6 +20,7 @@ from .summary import step_names
 Find = Callable[[str], list[Any] | None]
 """A batch's column by name or dotted path, if it has one."""
 
+NO_VALUE = "(none)"
 _MOST_NAMES = 100_000
 _LONGEST_NAME = 80
 _TRUTHS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
@@ -65,7 +66,7 @@ class Categories:
         self._names: dict[int, str] = {}
 
     def add(self, values: Sequence[Any]) -> None:
-        texts = [value if type(value) is str else "(none)" if value is None else _spelled(value) for value in values]
+        texts = [value if type(value) is str else NO_VALUE if value is None else _spelled(value) for value in values]
         keys = {text: _digest(text) for text in dict.fromkeys(texts)}
         self._keys.extend(map(keys.__getitem__, texts))
         if len(self._names) < _MOST_NAMES:

@@ -13,9 +13,9 @@ from rewardhost.host.errors import ConfigError, suggest
 
 from ..analysis import Analysis
 from ..groups import LENGTH_RANKS
-from ..partition import Partition, known, plain
+from ..partition import known, plain
 from ..roles import require_steps
-from ..row_table import RowTable
+from ..row_table import NO_VALUE, RowTable
 from ..summary import Summary, step_names
 from .curves import Curves
 from .facets import Facet, crossings, facets_of
@@ -53,6 +53,7 @@ def build(source: Source, options: Options) -> Report:
         "notes": [*source.notes, *_notes(analysis, curves)],
         "findings": [finding._asdict() for finding in findings(summary, analysis, curves)],
         "summary": summary,
+        "steps": list(summary["steps"]),  # JavaScript would reorder keys that look like numbers
         "weights": analysis.weights,
         "threshold": options.threshold,
         "group_by": analysis.table.group_by if analysis.groups else None,
@@ -88,8 +89,11 @@ def _first_pass(source: Source, given: Options) -> tuple[Row, Analysis]:
         summary.add(batch.scores, batch.places, labels)
         table.add(batch.scores, batch.find, labels)
     analysis = Analysis(table, options.threshold, options.correct)
+    # A column that was read unasked may turn out to say nothing.
     if analysis.groups and not given.group_by and analysis.groups.rows.max(initial=0) < 2:
         analysis.groups = None
+    if analysis.categories and not given.by and analysis.categories[1] == [NO_VALUE]:
+        analysis.categories = None
     figures = summary.report(time.perf_counter() - began, {})
     analysis.add_to(figures)
     return figures, analysis
@@ -131,7 +135,7 @@ def _advantage_by_length(analysis: Analysis, facets: Mapping[str, Facet]) -> lis
     """For each step, in the groups that it decides, by a reply's length among the others."""
     if not (analysis.groups and "length" in facets and "decider" in facets):
         return []
-    cells: Partition = facets["decider"].rows.crossed(facets["length"].rows)
+    cells = facets["decider"].rows.crossed(facets["length"].rows)
     shape = (-1, len(LENGTH_RANKS))
     means, rows = cells.mean(analysis.groups.row_advantages).reshape(shape), cells.count().reshape(shape)
     each = zip(analysis.steps, means, rows, strict=True)

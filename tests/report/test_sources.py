@@ -74,6 +74,12 @@ def test_a_label_that_is_a_gold_answer_is_not_taken_for_a_verdict(report):
     assert page.summary["rows"] == 9001 and "labels" not in page.summary
 
 
+def test_usual_columns_that_hold_nothing_are_left_out(report):
+    page = report([dict.fromkeys(("group", "data_source", "training_step", "truncated")) | ROW] * 2)
+    assert not page.summary.keys() & {"groups", "by"} and page.figures["training"] is None
+    assert "give --group-by" in page.printed
+
+
 def test_steps_without_totals(report):
     page = report([ROW | {"reward": None, "solved": solved} for solved in (0, 1)])
     assert (page.summary["mean"], page.summary["groups"]["mixed"], page.summary["steps"]["solved"]["mean"]) == (

@@ -3,7 +3,7 @@
 const charts = [];
 const colour = (name) => getComputedStyle(document.body).getPropertyValue(`--${name}`).trim();
 const seriesColour = (index) => `series-${index % 8}`;
-const stepColour = (name) => seriesColour(Object.keys(summary.steps).indexOf(name) + 1);
+const stepColour = (name) => seriesColour(stepNames.indexOf(name) + 1);
 // Plotly reads some tags and entities in its labels.
 const literal = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
 

@@ -1,7 +1,6 @@
 // The figures. They cover every row, and were computed before the page was written.
 
 const OUTCOMES = ["all_right", "mixed", "all_wrong"];
-const stepNames = Object.keys(summary.steps);
 const sectionOf = (name) => (name === "reward" ? summary : summary.steps[name]);
 const words = (key) => key.replace("_", " ");
 

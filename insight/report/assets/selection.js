@@ -2,7 +2,7 @@
 
 const figures = JSON.parse(byId("figures").textContent);
 const sample = JSON.parse(byId("rows").textContent);
-const { summary, facets } = figures;
+const { summary, facets, steps: stepNames } = figures;
 const facetIndex = new Map(Object.keys(facets).map((key, index) => [key, index]));
 const isComplete = sample.length === summary.rows;
 
