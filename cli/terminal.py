@@ -12,6 +12,9 @@ from typing import Any, TextIO
 
 from rewardhost.data.rows import encode
 from rewardhost.host.errors import RewardHostError, printable
+from rewardhost.insight.wording import count as count
+from rewardhost.insight.wording import figure as figure
+from rewardhost.insight.wording import share as share
 
 
 def say(text: str, file: TextIO | None = None) -> None:
@@ -33,21 +36,6 @@ def table(rows: Iterable[Sequence[str]], right: Iterable[int] = (), indent: str 
         for row in rows
     )
     return "\n".join((indent + "  ".join(cells)).rstrip() for cells in aligned)
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
-def figure(value: float | None) -> str:
-    return "none" if value is None else f"{value:.4g}"
-
-
-def share(part: int, whole: int) -> str:
-    """A percentage that says 0% or 100% only if that is exact."""
-    if part in (0, whole):
-        return "100%" if part else "0%"
-    return "<0.1%" if part < whole / 1000 else f"{min(part / whole, 0.999):.1%}"
 
 
 def tail(text: str, width: int) -> str:

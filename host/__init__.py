@@ -13,6 +13,7 @@ __all__ = [
     "errors",
     "events",
     "fault_watch",
+    "final_text",
     "forks",
     "functions",
     "handle",
