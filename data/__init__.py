@@ -3,4 +3,4 @@
 Other folders import the modules that are listed here.
 """
 
-__all__ = ["columns", "output", "readers", "rows"]
+__all__ = ["columns", "completions", "output", "readers", "rows"]

@@ -1,9 +1,6 @@
 """The columns of a data file, found by name or dotted path."""
 
-import ast
-import json
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -11,10 +8,10 @@ import msgspec
 import xxhash
 
 from rewardhost.host.errors import show, suggest
-from rewardhost.host.paths import folded, follow, split
+from rewardhost.host.paths import EVERY, decoded, folded, follow, split
 
-from .readers import DataFile
-from .rows import DataError, Row, Rows, encode, exactly, members
+from .readers import DataSet, spelled_place
+from .rows import DataError, Rows, decoded_exactly, encode, exactly, members
 
 _TRUTHS = {"true": True, "false": False, "yes": True, "no": False, "1": True, "0": False, "1.0": True, "0.0": False}
 _CHAT_STARTS = ('[{"role"', "[{'role'", '[{"content"', "[{'content'")
@@ -24,7 +21,7 @@ _Path = Sequence[str]
 class Columns:
     """Knows the names that the file has shown so far. A row without one of them has a null there."""
 
-    def __init__(self, file: DataFile) -> None:
+    def __init__(self, file: DataSet) -> None:
         self.file = file
         self.names: set[str] = set()
         self._by_folded: dict[str, list[str]] = {}
@@ -55,31 +52,35 @@ class Columns:
         return None if path is None else follow(rows.column(path[0]), path[1:])
 
     def require(self, rows: Rows, source: str, option: str) -> None:
-        if source not in self.listed(rows) and all(value is None for value in self.find(rows, source) or ()):
+        if source not in (*self.names, *self.listed(rows)) and all(
+            value is None for value in self.find(rows, source) or ()
+        ):
             raise self.missing(rows, source, option)
 
     def missing(self, rows: Rows, source: str, reader: str, *advice: str) -> DataError:
         file, have = self.file, self.listed(rows)
         lines = [
             f"{file.name} has no column {source!r}{suggest(source, have)}, which {reader} reads.",
-            f"Its columns, up to {file.unit} {rows.places[-1]}: {', '.join(have)}",
+            f"Its columns, up to {spelled_place(file.locate(rows.places[-1]))}: {', '.join(have)}",
             *advice,
         ]
         unnamed = any(name.startswith("column ") for name in have)
-        if file.format in ("csv", "tsv") and not reader.startswith("--") and (len(have) == 1 or unnamed):
+        if file.has_tables and not reader.startswith("--") and (len(have) == 1 or unnamed):
             lines.append("The first line is taken for the header. If it is a title, remove it.")
         return DataError("\n".join(lines))
 
     def listed(self, rows: Rows) -> list[str]:
         """The columns, with the paths into nested ones, for a message."""
-        paths = dict.fromkeys(path for row in rows.values[:1024] for path in _paths(row, 3))
+        paths = dict.fromkeys(
+            name + path for row in rows.values[:1024] for name, value in row.items() for path in _paths(value, 4)
+        )
         return [*paths, *sorted(self.names - set().union(*rows.values[:1024]))][:60]
 
-    def parsed(self, rows: Rows, source: str, cells: list[str], kind: str) -> list[Any]:
+    def parsed(self, rows: Rows, source: str, cells: list[Any], kind: str) -> list[Any]:
         """A table's text as the type that a plugin reads."""
         values: list[Any] = []
         try:
-            values.extend(_PARSERS[kind](cell) if cell.strip() else None for cell in cells)
+            values.extend(_parsed(cell, kind) for cell in cells)
         except (ValueError, KeyError, RecursionError):
             problem = f"column {source!r} should hold {kind}, but holds {show(cells[len(values)])}"
             raise self.file.error(rows.places[len(values)], problem) from None
@@ -88,13 +89,13 @@ class Columns:
     def as_written(self, rows: Rows, source: str) -> list[Any] | None:
         """A column with its JSON numbers as they are spelled, if that is not how floats would spell them."""
         values, path = self.find(rows, source), self.path(source)
-        if not (values and path and rows.lines and float in map(type, values)):
+        if not (values and path and (rows.lines or path[1:]) and float in map(type, values)):
             return None
         for index, value in enumerate(values):
             if type(value) is float:
-                row = (exactly if path[1:] else members)(rows.lines[index])
-                (raw,) = follow([row], path)
-                if raw is not None and (spelled := bytes(raw).decode()) not in (repr(value), "null"):
+                row = (exactly if path[1:] else members)(rows.lines[index]) if rows.lines else rows.values[index]
+                (raw,) = follow([row], path, decode=decoded_exactly)
+                if isinstance(raw, msgspec.Raw) and (spelled := bytes(raw).decode()) not in (repr(value), "null"):
                     values[index] = Decimal(spelled)
         return values
 
@@ -119,55 +120,33 @@ class Columns:
             keys.append(key)
         return keys
 
-    def unfolded(self, rows: Rows, sources: Mapping[str, tuple[type, ...]], along: Iterable[str]) -> Rows:
-        """A row for each completion, where one of `sources` holds a list of them.
 
-        Each source comes with the types that one completion may have: never a dict, which is a chat message.
-        The other sources and `along` are dealt out with it, if they are lists of the same length.
-        """
-        for source, types in sources.items():
-            cells = self.find(rows, source) or []
-            if list in map(type, cells):
-                numbers = [len(cell) if type(cell) is list and cell and type(cell[0]) in types else 0 for cell in cells]
-                if any(numbers):
-                    break
-        else:
-            return rows
-        dealt = {tuple(self.path(name) or ()): self.find(rows, name) for name in (*sources, *along) if self.path(name)}
-        places: list[int] = []
-        values: list[Row] = []
-        lines: list[bytes] = []
-        for index, (row, number) in enumerate(zip(rows.values, numbers, strict=True)):
-            paths = [path for path, column in dealt.items() if column and _has_length(column[index], number)]
-            places += [rows.places[index]] * (number or 1)
-            values += _dealt(row, paths, number) if number else [row]
-            if rows.lines is not None:
-                line = rows.lines[index]
-                lines += map(encode, _dealt(exactly(line), paths, number)) if number else [line]
-        return Rows(places, values, None if rows.lines is None else lines, sum(map(len, lines)) or rows.size)
-
-
-def _paths(row: Row, depth: int) -> Iterator[str]:
-    for name, value in row.items():
-        if isinstance(value, dict) and value and depth > 1:
-            yield from (f"{name}.{path}" for path in _paths(value, depth - 1))
-        else:
-            yield name
+def _paths(value: Any, depth: int) -> Iterator[str]:
+    """Each starts with a dot. Chat messages are one value."""
+    value = decoded(value)
+    if depth and isinstance(value, dict) and value and "role" not in value:
+        for name, child in value.items():
+            yield from (f".{name}{path}" for path in _paths(child, depth - 1))
+    elif depth and isinstance(value, list) and value and isinstance(value[0], dict) and "role" not in value[0]:
+        yield from (f".{EVERY}{path}" for path in _paths(value[0], depth))
+    else:
+        yield ""
 
 
 def structured(cells: list[Any], texts: bool) -> list[Any]:
     """A table's cells, where those that spell chat messages (or a list of `texts`) have become that again."""
     starts = _CHAT_STARTS + (('["', "['") if texts else ())
-    return [_structure(cell) if cell and cell.startswith(starts) else cell for cell in cells]
+    return [_structure(cell) if type(cell) is str and cell.startswith(starts) else cell for cell in cells]
 
 
 def _structure(cell: str) -> Any:
-    for parse in (json.loads, ast.literal_eval):  # pandas writes Python's own spelling
-        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            items = parse(cell)
-            if type(items) is list and all(type(item) is str or {"role", "content"} <= {*item} for item in items):
-                return items
-    return cell
+    items = decoded(cell)
+    fits = type(items) is list and all(type(item) is str or _is_message(item) for item in items)
+    return items if fits else cell
+
+
+def _is_message(item: Any) -> bool:
+    return type(item) is dict and {"role", "content"} <= item.keys()
 
 
 def _label(value: object) -> bool | None:
@@ -185,22 +164,7 @@ _PARSERS: dict[str, Any] = {
 PARSED_KINDS = _PARSERS.keys()
 
 
-def _has_length(value: Any, number: int) -> bool:
-    return type(value) is list and len(value) == number > 0 and type(value[0]) is not dict
-
-
-def _dealt(row: Row, paths: Sequence[_Path], number: int) -> list[Row]:
-    rows = [row] * number
-    for path in paths:
-        rows = [_picked(row, path, index) for index, row in enumerate(rows)]
-    return rows
-
-
-def _picked(value: Any, path: _Path, index: int) -> Any:
-    """A copy of `value`, with one item in place of the list at `path`."""
-    if not path:
-        return value[index]
-    key = int(path[0]) if isinstance(value, list) else path[0]
-    copy = value.copy()
-    copy[key] = _picked(value[key], path[1:], index)
-    return copy
+def _parsed(cell: Any, kind: str) -> Any:
+    if type(cell) is not str:  # it is from a file of another format
+        return cell
+    return _PARSERS[kind](cell) if cell.strip() else None

@@ -1,6 +1,7 @@
 """Scored rows as JSON Lines, in a file that appears whole or not at all."""
 
 import gzip
+import io
 import os
 import re
 import stat
@@ -14,7 +15,7 @@ import msgspec
 from rewardhost.host.errors import ConfigError
 from rewardhost.host.scores import Fault, Scores
 
-from .readers import format_of
+from .listing import format_of
 from .rows import Row, Rows, encode, encode_each, members
 
 Write = Callable[[bytes], object]
@@ -99,16 +100,38 @@ def open_output(path: str, stdout: IO[bytes], inputs: Iterable[os.stat_result]) 
         raise in_use(path)
     with ExitStack() as stack:
         if path in STDOUT:
-            file = stdout
+            file: IO[bytes] = stack.enter_context(_writer(stdout.fileno(), "standard output", closefd=False))
         elif regular:
             file = stack.enter_context(whole_file(path))
         else:
-            file = stack.enter_context(open(path, "wb"))
+            file = stack.enter_context(_writer(path, path))
         if path.endswith(".gz"):
             yield stack.enter_context(gzip.GzipFile("", "wb", 1, file, mtime=0)).write
         else:
             yield _to_terminal(file) if file.isatty() else file.write
         file.flush()
+
+
+@contextmanager
+def _naming(name: str) -> Iterator[None]:
+    """The system's error for a full disk names no file, and that for a rename names the hidden one."""
+    try:
+        yield
+    except OSError as error:
+        error.filename = name
+        raise
+
+
+class _NamedFile(io.FileIO):
+    def write(self, data: Any) -> int:
+        with _naming(self.name):
+            return super().write(data)
+
+
+def _writer(file: str | int, name: str, closefd: bool = True) -> io.BufferedWriter:
+    raw = _NamedFile(file, "wb", closefd)
+    raw.name = name
+    return io.BufferedWriter(raw)
 
 
 def in_use(path: str) -> ConfigError:
@@ -141,16 +164,18 @@ def whole_file(path: str) -> Iterator[IO[bytes]]:
         except OSError as error:
             raise ConfigError(f"cannot write {path!r}: {error.strerror}") from None
         try:
-            with open(descriptor, "wb") as file:
+            with _writer(descriptor, path) as file:
                 with suppress(FileNotFoundError):  # a private file stays private
                     os.fchmod(descriptor, stat.S_IMODE(os.stat(path).st_mode))
                 yield file
                 file.flush()
-                if os.path.exists(path):  # or a power cut could leave neither the old file nor the new
-                    os.fsync(descriptor)
-                if not os.fstat(descriptor).st_nlink:
-                    os.link(f"/proc/self/fd/{descriptor}", partial, dst_dir_fd=at)
-            os.replace(partial, name, src_dir_fd=at, dst_dir_fd=at)
+                with _naming(path):
+                    if os.path.exists(path):  # or a power cut could leave neither the old file nor the new
+                        os.fsync(descriptor)
+                    if not os.fstat(descriptor).st_nlink:
+                        os.link(f"/proc/self/fd/{descriptor}", partial, dst_dir_fd=at)
+                    file.close()
+                    os.replace(partial, name, src_dir_fd=at, dst_dir_fd=at)
         finally:
             with suppress(FileNotFoundError):
                 os.unlink(partial, dir_fd=at)

@@ -11,6 +11,7 @@ from typing import Any
 import msgspec
 
 from rewardhost.host.errors import Fatal
+from rewardhost.host.paths import decoded
 
 Row = dict[str, Any]
 
@@ -21,10 +22,10 @@ class DataError(Fatal):
 
 @dataclass(slots=True)
 class Rows:
-    """Consecutive rows of one file."""
+    """Consecutive rows of the data."""
 
     places: Sequence[int]
-    """Where each row starts: its line, or in a file without lines, its number."""
+    """Where each row starts: its line, or in a file without lines, its number. Several files count on."""
     values: list[Row]
     lines: list[bytes] | None = None
     """Each row's own JSON, if the file had any. Output is made from it, so that `3.10` stays `3.10`."""
@@ -44,12 +45,12 @@ class Rows:
         if len(parts) == 1:
             return parts[0]
         joined = cls(list(chain.from_iterable(part.places for part in parts)), [])
-        joined.lines = None if parts[0].lines is None else []
+        joined.lines = None if all(part.lines is None for part in parts) else []
         for part in parts:
             joined.values += part.values
             joined.size += part.size
             if joined.lines is not None:
-                joined.lines += part.lines or ()
+                joined.lines += part.lines or encode_each(part.values)
         return joined
 
     def column(self, name: str) -> list[Any]:
@@ -92,6 +93,14 @@ def exactly(line: bytes) -> Row:
     """A row to be changed and encoded again. Its numbers keep their spelling."""
     row: Row = _deep(line.decode())
     return row
+
+
+def decoded_exactly(text: str) -> Any:
+    """The same for JSON text in a cell, which may also be no JSON at all."""
+    try:
+        return _deep(text) if text.lstrip().startswith(("{", "[")) else text
+    except (ValueError, RecursionError):
+        return decoded(text)
 
 
 def members(line: bytes) -> Row:

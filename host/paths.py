@@ -1,6 +1,7 @@
-"""Dotted paths, such as `extra_info.tests.0`, which lead from a column into its maps and lists."""
+"""Dotted paths, such as `extra_info.tests.0`, which lead from a column into its maps, lists and JSON text."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from .values import is_missing, is_null
@@ -10,6 +11,9 @@ Source = str | tuple[str, ...]
 
 ABSENT: Any = object()
 """What a row holds where it lacks a key. That is not the same as holding a null."""
+
+EVERY = "*"
+"""The key that leads through every item of a list. A value that is no list is its own only item."""
 
 
 def head(path: str) -> str:
@@ -36,20 +40,57 @@ def split(path: str, is_column: Callable[[str], object]) -> tuple[str, list[str]
     return None
 
 
-def follow(values: list[Any], keys: Sequence[str], absent: object = None) -> list[Any]:
+def decoded(value: Any) -> Any:
+    """The map or list that a text spells, in JSON or as pandas writes it. Anything else is returned as it is."""
+    if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
+        import ast
+        import json
+
+        for parse in (json.loads, ast.literal_eval):
+            with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+                return parse(value.strip())
+    return value
+
+
+def follow(
+    values: list[Any], keys: Sequence[str], absent: object = None, decode: Callable[[str], Any] = decoded
+) -> list[Any]:
     """What the keys lead to in each value, or `absent`. Below a null, everything is null."""
-    for key in keys:
+    for index, key in enumerate(keys):
+        if str in map(type, values):
+            values = [decode(value) if type(value) is str else value for value in values]
+        if key == EVERY:
+            return [_through(value, keys[index + 1 :], absent, decode) for value in values]
         values = [_child(value, key, absent) for value in values]
     return values
 
 
+def _through(value: Any, keys: Sequence[str], absent: object, decode: Callable[[str], Any]) -> Any:
+    if not _is_list(value):
+        return follow([value], keys, absent, decode)[0]
+    found = follow(list(value), keys, ABSENT, decode)
+    if all(item is ABSENT for item in found):
+        return absent
+    if EVERY in keys:
+        found = [item for items in found for item in (items if type(items) is list else [items])]
+    return [None if item is ABSENT else item for item in found]
+
+
 def _child(value: Any, key: str, absent: object) -> Any:
     if isinstance(value, dict | Mapping):  # dict first: asking the ABC is slow
-        return value.get(key, absent)
+        return value.get(int(key), absent) if key not in value and key.isdecimal() else value.get(key, absent)
     if is_null(value):
         return None
-    is_list = isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0
-    return value[int(key)] if is_list and key.isdecimal() and int(key) < len(value) else absent
+    if not _is_list(value):
+        return absent
+    if key.isdecimal():
+        return value[int(key)] if int(key) < len(value) else absent
+    # Arrow and pandas give a map as a list of pairs.
+    return next((pair[1] for pair in value if type(pair) is tuple and len(pair) == 2 and pair[0] == key), absent)
+
+
+def _is_list(value: Any) -> bool:
+    return isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0
 
 
 def alternatives(source: Source) -> tuple[str, ...]:

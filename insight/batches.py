@@ -1,15 +1,17 @@
-"""A data file as the batches that a pipeline can take, and the pipeline's results in the file's terms."""
+"""A data set as the batches that a pipeline can take, and the pipeline's results in the file's terms."""
 
 import shlex
 import sys
-from collections.abc import Hashable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from rewardhost.data.columns import PARSED_KINDS, Columns, structured
-from rewardhost.data.readers import DataFile
+from rewardhost.data.completions import FINISH_REASONS, as_chats, finish_reason, unfolded
+from rewardhost.data.readers import DataSet, spelled_place
 from rewardhost.data.rows import DataError, Rows
 from rewardhost.host.errors import Fatal, PluginFault, SchemaMismatch, show, suggest
+from rewardhost.host.paths import head, prefixes
 from rewardhost.host.schema import TEXT_KINDS
 from rewardhost.host.scores import Scores
 from rewardhost.pipeline import CompiledStep, MissingColumn, Pipeline
@@ -21,7 +23,7 @@ _USUAL = ("prompt", "completion", "answer")
 Batch = dict[str, list[Any]]
 
 
-def _paths(step: CompiledStep, name: str) -> Sequence[str]:
+def sources_of(step: CompiledStep, name: str) -> Sequence[str]:
     """Where a step gets one of the usual columns, if it does."""
     return step.reads[name].paths if name in step.reads else [name] if step.reads_all else []
 
@@ -29,11 +31,10 @@ def _paths(step: CompiledStep, name: str) -> Sequence[str]:
 class Batches:
     """Iterating gives rows to be scored together. `along` is dealt out with a list of completions."""
 
-    def __init__(self, file: DataFile, pipeline: Pipeline, size: int | None = None, along: Sequence[str] = ()) -> None:
+    def __init__(self, file: DataSet, pipeline: Pipeline, size: int | None = None, along: Sequence[str] = ()) -> None:
         self.file = file
         self.columns = Columns(file)
         self._pipeline = pipeline
-        self._along = along
         self._rows_read = 0
         self._wanted = [*pipeline.inputs, *(_USUAL if pipeline.reads_all else ())]
         steps = pipeline.steps
@@ -48,14 +49,26 @@ class Batches:
         for read in reads:
             for path in read.paths:
                 kinds.setdefault(path, set()).add(read.type.kind)
-        text_only = file.format in ("csv", "tsv")
+        text_only = file.has_tables
         self._parsed = {name: min(read) for name, read in kinds.items() if text_only and read <= PARSED_KINDS}
         # A plugin that asks for a list of texts gets it whole.
         self._completions: dict[str, tuple[type, ...]] = {
             source: (list,) if kinds.get(source, set()) & {"list", "texts"} else (list, str, type(None))
             for step in steps
-            for source in _paths(step, "completion")
+            for source in sources_of(step, "completion")
         }
+        chats = {source for step in steps for name in _USUAL[:2] for source in sources_of(step, name)}
+        self._chats = {source for source in chats if "dict" not in kinds.get(source, ())}
+        self._truncated = {
+            path for step in steps if "truncated" in step.reads for path in step.reads["truncated"].paths
+        }
+        self._reasons = [
+            f"{parent}.finish_reason".removeprefix(".")
+            for source in self._completions
+            for parent in (*prefixes(source)[1:], "")
+        ]
+        ids = [source for step in steps for source in sources_of(step, "completion_ids")]
+        self._along = [*along, *self._truncated, *self._reasons, *ids]
         # In a table, an empty cell is all that a null can be.
         tested = {step.unless for step in steps} - self._completions.keys()
         tested |= {path for read in reads for path in read.paths[:-1]}
@@ -80,7 +93,7 @@ class Batches:
         count = size = 0
         for rows in self.file:
             self.columns.see(rows)
-            rows = self.columns.unfolded(rows, self._completions, self._along)
+            rows = unfolded(self.columns, rows, self._completions, self._along)
             self._rows_read += len(rows)
             begin = 0
             for cut in self._starts(rows) if self._groups else self._plain_cuts(rows, count, size):
@@ -119,33 +132,64 @@ class Batches:
         for name in self._wanted:
             if name not in batch and (spelled := columns.spelling(name)) is not None:
                 batch[name] = rows.column(spelled)
+        batch |= {name: values for name in self._truncated if (values := self._cut_off(rows, name))}
         for name in self._parsed.keys() & batch.keys():
             batch[name] = columns.parsed(rows, name, batch[name], self._parsed[name])
         for name in batch.keys() & self._nullable:
-            batch[name] = [cell if cell.strip() else None for cell in batch[name]]
+            batch[name] = [None if type(cell) is str and not cell.strip() else cell for cell in batch[name]]
         for name in batch.keys() & self._structured.keys():
             batch[name] = structured(batch[name], self._structured[name])
         batch |= {name: values for name in self._spelled if (values := columns.as_written(rows, name))}
+        for name in self._chats:
+            if dict in map(type, values := self.find(rows, batch, name) or []):
+                batch[name] = as_chats(values)
         return batch or {"": [None] * len(rows)}  # only a column can say how many rows there are
+
+    def find(self, rows: Rows, batch: Batch, source: str) -> list[Any] | None:
+        """A column or a path as the steps get it, where `batch` was made of these rows."""
+        return batch.get(source) or self.columns.find(rows, source)
+
+    def reaching(self, step: CompiledStep, rows: Rows, batch: Batch) -> list[bool]:
+        """Whether each row gets past those of a step's gates whose columns are in the data or in `batch`."""
+        passes = [True] * len(rows)
+        steps = {step.name for step in self._pipeline.steps}
+        for gate in (gate for gate in step.gates if gate.source in batch or head(gate.source) not in steps):
+            values = self.find(rows, batch, gate.source) or [None] * len(rows)
+            with suppress(TypeError):  # scoring reports it, with its row
+                passes = [so_far and gate.passes(value) for so_far, value in zip(passes, values, strict=True)]
+        return passes
+
+    def _cut_off(self, rows: Rows, source: str) -> list[Any] | None:
+        """`truncated`, where it is given as the reason why a completion ended, or such a reason lies beside that."""
+        if (values := self.columns.find(rows, source)) is not None:
+            known = [FINISH_REASONS.get(finish_reason(value), value) for value in values]
+            return known if known != values else None
+        for path in self._reasons if source == "truncated" else ():
+            if any(reasons := self.columns.find(rows, path) or []):
+                return [FINISH_REASONS.get(finish_reason(reason)) for reason in reasons]
+        return None
 
     def first(self) -> Rows:
         """The first batch, checked against the steps and not scored."""
         if (rows := next(iter(self), None)) is None:
             raise DataError(f"{self.file.name} has no rows")
-        with self._explained(rows):
-            self._pipeline.check(self.batch(rows))
+        self.check(rows, self.batch(rows))
         return rows
+
+    def check(self, rows: Rows, batch: Batch) -> None:
+        with self.explained(rows):
+            self._pipeline.check(batch)
 
     def score(self, rows: Rows) -> tuple[Scores, bool]:
         """The rows' scores, and whether one of their faults has the policy "raise"."""
-        with self._explained(rows):
+        with self.explained(rows):
             try:
                 return self._pipeline.score(self.batch(rows)), False
             except PluginFault as fault:
                 return fault.scores, True
 
     @contextmanager
-    def _explained(self, rows: Rows) -> Iterator[None]:
+    def explained(self, rows: Rows) -> Iterator[None]:
         """Errors about a batch, retold with the file's lines and columns."""
         file = self.file
         try:
@@ -153,7 +197,7 @@ class Batches:
         except MissingColumn as missing:
             raise self._missing(rows, missing) from None
         except SchemaMismatch as mismatch:
-            places = [f"{file.unit} {place}" for place in rows.places]
+            places = [spelled_place(file.locate(place)) for place in rows.places]
             raise DataError(mismatch.render(places), file=file.name) from None
         except Fatal as error:
             if error.row is None:
@@ -165,7 +209,7 @@ class Batches:
         steps, name = self._pipeline.steps, missing.column or ""
         readers = [step for step in steps if step.name == missing.step and name in step.reads]
         source = readers[0].reads[name].paths[0] if readers else name
-        mapping = shlex.quote(f"{name}={_guess(name, self.columns.listed(rows))}")
+        mapping = shlex.quote(f"{name}={guess(name, self.columns.listed(rows)) or 'YOURS'}")
         reader = f"step {readers[0].name!r}" if readers else "a step's gate"
         advice = f"Name the right one with --column {mapping}"
         if near := not readers and suggest(name, (step.name for step in steps)):
@@ -177,12 +221,12 @@ class Batches:
 
 _ALSO_CALLED = {
     "answer": ("ground_truth", "gold", "gt", "target", "reference", "solution", "expected"),
-    "completion": ("completions", "response", "responses", "output", "generation", "prediction"),
+    "completion": ("completions", "response", "responses", "output", "generation", "prediction", "message", "text"),
     "prompt": ("question", "problem", "input", "query"),
 }
 
 
-def _guess(name: str, have: Sequence[str]) -> str:
-    """What to show in the `--column` hint. It is never acted on."""
+def guess(name: str, have: Iterable[str]) -> str | None:
+    """Which of these is called as one of the usual columns often is. No reward ever depends on it."""
     by_last_part = {column.rpartition(".")[2].strip().lower(): column for column in have}
-    return next((by_last_part[word] for word in (name, *_ALSO_CALLED.get(name, ())) if word in by_last_part), "YOURS")
+    return next((by_last_part[word] for word in (name, *_ALSO_CALLED.get(name, ())) if word in by_last_part), None)

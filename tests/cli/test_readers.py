@@ -15,7 +15,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rewardhost import Fault, Scores
-from rewardhost.data import readers
+from rewardhost.data import text
 from rewardhost.data.output import render
 from rewardhost.data.readers import DataFile
 from rewardhost.data.rows import DataError, Rows
@@ -38,10 +38,10 @@ PIECES = st.sampled_from([4, 7, 64, 1 << 18])
 def read(tmp_path_factory):
     folder = tmp_path_factory.mktemp("read")
 
-    def read(name, content, piece=readers._PIECE):
+    def read(name, content, piece=text.PIECE):
         (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
         with pytest.MonkeyPatch.context() as patch, DataFile(str(folder / name)) as file:
-            patch.setattr(readers, "_PIECE", piece)
+            patch.setattr(text, "PIECE", piece)
             return Rows.join(list(file) or [Rows([], [])])
 
     return read
@@ -174,7 +174,7 @@ def test_a_bad_file_is_refused_with_the_cause(read, name, content, message):
     ("name", "form"), [("a.jsonl", '{}\n{"a": "%s"}'), ("a.json", '[{},\n{"a": "%s"}]'), ("a.csv", "a\n%s")]
 )
 def test_a_row_past_the_limit_is_refused(read, monkeypatch, name, form):
-    monkeypatch.setattr(readers, "LONGEST_ROW", 1000)
+    monkeypatch.setattr(text, "LONGEST_ROW", 1000)
     with pytest.raises(DataError, match="line 2: this row is longer than the limit"):
         read(name, form % ("x" * 10_000), piece=64)
     csv.field_size_limit(1 << 17)
@@ -201,6 +201,6 @@ def test_parquet_values_arrive_as_they_were_meant(read):
 
 def test_without_pyarrow_the_error_says_how_to_install_it(read, monkeypatch):
     monkeypatch.setitem(sys.modules, "pyarrow", None)
-    monkeypatch.delitem(sys.modules, "rewardhost.data.parquet", raising=False)
+    monkeypatch.delitem(sys.modules, "rewardhost.data.arrow", raising=False)
     with pytest.raises(DataError, match=r'pip install "\.\[tables\]"'):
         read("a.parquet", "")
