@@ -4,7 +4,7 @@ from typing import Any
 
 from rewardhost import BadInput, ConfigError, FinalText, reward
 
-from .checks import Check
+from .checks import repeats_prompt
 from .specs import parse_spec
 from .text import has_content, visible
 
@@ -28,21 +28,24 @@ def instructions(
     instruction_id_list: Any = None,
     kwargs: Any = None,
     truncated: bool = False,
+    prompt: str | None = None,
 ) -> dict[str, Any]:
     if isinstance(instruction_id_list, list | str):  # IFEval and Nemotron-RL keep the spec in two columns
         answer = {"instruction_id_list": instruction_id_list, "kwargs": kwargs}
     if answer is None:
         raise BadInput("the row has no spec, in 'answer' or in 'instruction_id_list' and 'kwargs'")
-    checks = parse_spec(answer)
+    spec = parse_spec(answer)
     # What a reply would have gone on to say is not known, so one that was cut off has followed nothing.
-    readings = [] if truncated else _readings(visible(completion), config.get("loose", False))
-    followed = [_follows(readings, check) for check in checks]
+    text, loose = "" if truncated else visible(completion), config.get("loose", False)
+    readings = _readings(text, loose)
+    followed = [instruction.is_followed_by(readings) for instruction in spec]
+    if (asked := visible(prompt or "").strip()) and asked in text:
+        # A prompt names its keywords, and shows its title and its postscript, so a copy of it would follow them all.
+        own = _readings(text.replace(asked, ""), loose)
+        may_copy = bool(own) and any(instruction.check is repeats_prompt for instruction in spec)
+        followed = [whole and (may_copy or one.is_followed_by(own)) for whole, one in zip(followed, spec, strict=True)]
     share = sum(followed) / len(followed)
     return {"reward": share if config.get("partial") else float(all(followed)), "followed": followed}
-
-
-def _follows(readings: list[str], check: Check) -> bool:
-    return any(map(check, readings))
 
 
 def _readings(text: str, loose: bool) -> list[str]:

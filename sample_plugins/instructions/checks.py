@@ -6,13 +6,10 @@ or the prompt with no answer after it, they do not.
 
 import json
 import re
-from collections.abc import Callable
 from itertools import accumulate
 
 from .language import is_written_in
 from .text import count_capital_words, count_sentences, count_spaced_words, count_words, has_content
-
-Check = Callable[[str], bool]
 
 _DEEPEST_JSON = 200  # Python's own limit depends on how deep its stack is already
 _JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)

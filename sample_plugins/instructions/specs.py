@@ -1,14 +1,13 @@
 """Reads a row's instructions, in the shapes that IFEval, Tulu 3 and Nemotron store them."""
 
 import difflib
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 from rewardhost import BadInput
 
 from ..answers import unspelled
 from .arguments import Arguments
-from .checks import Check
 from .kinds import IFEVAL, TULU
 
 MOST_INSTRUCTIONS = 100
@@ -16,13 +15,21 @@ LONGEST_SPEC = 200_000  # characters, where it is a text
 _KINDS = IFEVAL | TULU
 
 
-def parse_spec(spec: Any) -> list[Check]:
+class Instruction(NamedTuple):
+    check: Callable[..., bool]
+    arguments: list[Any]
+
+    def is_followed_by(self, readings: list[str]) -> bool:
+        return any(self.check(text, *self.arguments) for text in readings)
+
+
+def parse_spec(spec: Any) -> list[Instruction]:
     spec = _decoded(spec)
     parts = spec if isinstance(spec, list) else [spec]
     found = [instruction for part in parts for instruction in _instructions(_decoded(part))]
     if not 0 < len(found) <= MOST_INSTRUCTIONS:
         raise BadInput(f"a spec should have 1 to {MOST_INSTRUCTIONS} instructions, but has {len(found)}")
-    return [_check(kind, values) for kind, values in found]
+    return [_parsed(kind, values) for kind, values in found]
 
 
 def _decoded(value: Any) -> Any:
@@ -59,11 +66,11 @@ def _first(fields: dict[str, Any], *names: str) -> Any:
     return next((fields[name] for name in names if fields.get(name) is not None), None)
 
 
-def _check(kind: Any, values: Any) -> Check:
+def _parsed(kind: Any, values: Any) -> Instruction:
     if not isinstance(kind, str) or kind not in _KINDS:
         near = difflib.get_close_matches(str(kind)[:100], _KINDS, n=1, cutoff=0.85)
         raise BadInput(f"unknown kind of instruction {kind!r:.80}" + (f" (did you mean {near[0]!r}?)" if near else ""))
     if not isinstance(values := _decoded(values) or {}, dict):
         raise BadInput(f"the arguments of instruction {kind!r} should be a table, but are {values!r:.80}")
     function, *arguments = _KINDS[kind](Arguments(kind, values))
-    return lambda text: function(text, *arguments)
+    return Instruction(function, arguments)
