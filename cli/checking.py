@@ -2,23 +2,27 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rewardhost.backends.c.compiler import build
 from rewardhost.data.output import whole_file
-from rewardhost.data.readers import DataFile
 from rewardhost.host.errors import ConfigError, PluginContract
 from rewardhost.host.plugin_host import PluginHost
 from rewardhost.host.reference import resolve
-from rewardhost.testing import check_plugin
+from rewardhost.testing import Report, check_plugin
 
 from .terminal import make_way_for_plugins, say, say_json
 
+if TYPE_CHECKING:
+    from rewardhost.insight.batches import Batch
+    from rewardhost.pipeline import Step
+
 
 def check_file(
-    plugin: str,
-    data: str | None,
+    arguments: Sequence[str],
+    config: str | None,
     settings: dict[str, Any],
     columns: dict[str, str],
     format: str | None,
@@ -26,39 +30,58 @@ def check_file(
     tolerance: float,
     as_json: bool,
 ) -> bool:
-    """False if there are findings."""
-    stdout = make_way_for_plugins()
-    batch = None if data is None else _first_rows(DataFile(data, format), rows, plugin, settings, columns)
-    report = check_plugin(plugin, batch, tolerance=tolerance, **settings)
-    if as_json:
-        say_json(asdict(report), stdout)
-    else:
-        say(str(report), stdout)
-    return not report.findings
-
-
-def _first_rows(
-    file: DataFile, most: int, plugin: str, settings: dict[str, Any], columns: dict[str, str]
-) -> dict[str, list[Any]] | None:
-    """Just what `rewardhost score` would send to the plugin."""
-    from rewardhost.insight.batches import Batches
-    from rewardhost.pipeline import Pipeline
+    """False if there are findings. `arguments` are the data, after the plugin or the config if `config` is None."""
+    from rewardhost.pipeline.config import read
 
     from .scoring import lone_step
 
-    try:
-        pipeline = Pipeline([lone_step(plugin, {**settings, "backend": "sidecar"})], columns=columns)
-    except PluginContract:
-        return None  # the check will meet this breach too, and report it
-    with file, pipeline:
-        batches = Batches(file, pipeline, most)
-        rows = batches.first()
-        batch = batches.batch(rows)
-        found = {
-            name: batch.get(read.paths[0]) or batches.columns.find(rows, read.paths[0])
-            for name, read in pipeline.steps[0].reads.items()
-        }
-        return batch | {name: values for name, values in found.items() if values is not None}
+    stdout = make_way_for_plugins()
+    checked, *data = arguments if config is None else (config, *arguments)
+    if config is None and not checked.lower().endswith(".toml"):
+        inputs = _first_rows([lone_step(checked, settings)], data, format, columns, rows) if data else None
+        report = check_plugin(checked, inputs[0] if inputs else None, tolerance=tolerance, **settings)
+        if as_json:
+            say_json(asdict(report), stdout)
+        else:
+            say(str(report), stdout)
+        return not report.findings
+
+    if settings:
+        raise ConfigError("--set goes with a plugin; with a config, edit the step")
+    steps, _ = read(checked)
+    batches = _first_rows(steps, data, format, columns, rows) or [None] * len(steps)
+    reports = {step.meta.name: _check_step(step, batch, tolerance) for step, batch in zip(steps, batches, strict=True)}
+    findings = [{"step": name, **asdict(finding)} for name, report in reports.items() for finding in report.findings]
+    if as_json:
+        say_json({"findings": findings, "steps": {name: asdict(report) for name, report in reports.items()}}, stdout)
+    else:
+        say("\n\n".join(f"Step {name!r}\n{report}" for name, report in reports.items()), stdout)
+    return not findings
+
+
+def _check_step(step: "Step", batch: "Batch | None", tolerance: float) -> Report:
+    if batch == {}:
+        return Report(step.label, skipped={"any": "no row of the data reaches this step"})
+    settings = {key: getattr(step.options, key) for key in step.options.model_fields_set - {"backend", "on_fault"}}
+    return check_plugin(step.label if step.plugin else None, batch, tolerance=tolerance, **settings)
+
+
+def _first_rows(
+    steps: Sequence["Step"], data: Sequence[str], format: str | None, columns: dict[str, str], most: int
+) -> "list[Batch] | None":
+    """For each step, what `rewardhost score` would send to its plugin. With no data, they are only compiled."""
+    from rewardhost.data.readers import DataSet
+    from rewardhost.insight.inputs import first_inputs
+    from rewardhost.pipeline import Pipeline
+
+    for step in steps:  # what crashes must not run in this process
+        step.options = step.options.model_copy(update={"backend": "sidecar"})
+    # The check will meet a breach too, and report it.
+    with suppress(PluginContract), Pipeline(steps, columns=columns) as pipeline:
+        if data:
+            with DataSet(data, format) as files:
+                return first_inputs(files, pipeline.load(), most)
+    return None
 
 
 def build_library(source: str, cflags: Sequence[str], output: str | None) -> str:

@@ -150,13 +150,29 @@ def _ordinary_rows(description: Description, batch: Batch | None) -> Columns:
         if name in _SAMPLE and column.kind in _TEXT_KINDS:
             columns[name] = _SAMPLE[name]
         elif name in _MODEL_FACING and column.kind == "list":
-            role = "user" if name == "prompt" else "assistant"
-            columns[name] = [[{"role": role, "content": text}] for text in _SAMPLE[name]]
+            columns[name] = [_chat(name, text) for text in _SAMPLE[name]]
         elif not column.optional:
             columns[name] = [_STAND_INS.get(column.kind, "4")] * 4
     if description.group_by is not None:
         columns.setdefault(description.group_by, ["a", "a", "b", "b"])
     return columns
+
+
+def _chat(name: str, value: Any) -> Any:
+    role = "user" if name == "prompt" else "assistant"
+    return [{"role": role, "content": value}] if isinstance(value, str) else value
+
+
+def _as_wanted(handle: Handle, rows: Columns) -> tuple[Columns, Scores]:
+    """A function that was written for a trainer does not say whether it wants text or messages. It raises."""
+    best = rows, _score(handle, rows)
+    for name in _MODEL_FACING:
+        untyped = name in rows and handle.description.reads.get(name, _ANY).kind == "any"
+        if untyped and any(fault.kind == "raised" for fault in best[1].faults):
+            rows = {**rows, name: [_chat(name, value) for value in rows[name]]}
+            if len((scores := _score(handle, rows)).faults) < len(best[1].faults):
+                best = rows, scores
+    return best
 
 
 def _awkward_values(description: Description, columns: Columns) -> Iterator[tuple[str, str, Any]]:
@@ -166,8 +182,7 @@ def _awkward_values(description: Description, columns: Columns) -> Iterator[tupl
         chat = name in _MODEL_FACING and kind in ("list", "any") and isinstance(values[0], list)
         if chat or (kind in _TEXT_KINDS and (kind != "any" or isinstance(values[0], str))):
             for label, text in AWKWARD_TEXTS.items():
-                message = {"role": "user" if name == "prompt" else "assistant", "content": text}
-                yield f"where {name} is {label}", name, [message] if chat else text
+                yield f"where {name} is {label}", name, _chat(name, text) if chat else text
 
 
 def _pick(columns: Columns, rows: list[int]) -> Columns:
@@ -231,7 +246,7 @@ class _Check:
     def _try_rows(self, handle: Handle, ordinary: Columns) -> bool:
         """Report the rows that fault, and keep the others for the comparisons. False if there are none."""
         self._case = "on ordinary rows"
-        scores = _score(handle, ordinary)
+        ordinary, scores = _as_wanted(handle, ordinary)
         faulted = {fault.row for fault in scores.faults}
         for kind in dict.fromkeys(fault.kind for fault in scores.faults):
             first, *others = [fault for fault in scores.faults if fault.kind == kind]
