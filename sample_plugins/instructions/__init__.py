@@ -39,9 +39,9 @@ def instructions(
     text, loose = "" if truncated else visible(completion), config.get("loose", False)
     readings = _readings(text, loose)
     followed = [instruction.is_followed_by(readings) for instruction in spec]
-    if (asked := visible(prompt or "").strip()) and asked in text:
+    if not loose and (asked := visible(prompt or "").strip()) and asked in text:
         # A prompt names its keywords, and shows its title and its postscript, so a copy of it would follow them all.
-        own = _readings(text.replace(asked, ""), loose)
+        own = _readings(text.replace(asked, ""), loose=False)
         may_copy = bool(own) and any(instruction.check is repeats_prompt for instruction in spec)
         followed = [whole and (may_copy or one.is_followed_by(own)) for whole, one in zip(followed, spec, strict=True)]
     share = sum(followed) / len(followed)
