@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict
+from itertools import zip_longest
 from typing import TYPE_CHECKING, Any
 
 from rewardhost.backends.c.compiler import build
@@ -49,8 +50,8 @@ def check_file(
     if settings:
         raise ConfigError("--set goes with a plugin; with a config, edit the step")
     steps, _ = read(checked)
-    batches = _first_rows(steps, data, format, columns, rows) or [None] * len(steps)
-    reports = {step.meta.name: _check_step(step, batch, tolerance) for step, batch in zip(steps, batches, strict=True)}
+    inputs = _first_rows(steps, data, format, columns, rows) or []
+    reports = {step.meta.name: _check_step(step, batch, tolerance) for step, batch in zip_longest(steps, inputs)}
     findings = [{"step": name, **asdict(finding)} for name, report in reports.items() for finding in report.findings]
     if as_json:
         say_json({"findings": findings, "steps": {name: asdict(report) for name, report in reports.items()}}, stdout)

@@ -10,7 +10,7 @@ import xxhash
 from rewardhost.host.errors import show, suggest
 from rewardhost.host.paths import EVERY, decoded, folded, follow, split
 
-from .readers import DataSet, spelled_place
+from .readers import DataFile, DataSet, spelled_place
 from .rows import DataError, Rows, decoded_exactly, encode, exactly, members
 
 _TRUTHS = {"true": True, "false": False, "yes": True, "no": False, "1": True, "0": False, "1.0": True, "0.0": False}
@@ -21,7 +21,7 @@ _Path = Sequence[str]
 class Columns:
     """Knows the names that the file has shown so far. A row without one of them has a null there."""
 
-    def __init__(self, file: DataSet) -> None:
+    def __init__(self, file: DataFile | DataSet) -> None:
         self.file = file
         self.names: set[str] = set()
         self._by_folded: dict[str, list[str]] = {}

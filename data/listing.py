@@ -11,6 +11,7 @@ import msgspec
 
 from .rows import DataError
 
+TABLES = ("csv", "tsv")
 COLUMNAR = ("parquet", "arrow")
 _SUFFIXES = {
     **dict.fromkeys((".jsonl", ".ndjson", ".json"), "json"),

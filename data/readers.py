@@ -12,7 +12,8 @@ from contextlib import ExitStack
 from typing import Any, Self
 
 from .json_files import read_json
-from .listing import COLUMNAR, files_of, format_of
+from .listing import COLUMNAR, TABLES, files_of
+from .listing import format_of as format_of
 from .rows import DataError, Row, Rows
 from .tables import read_table
 from .text import BadLine
@@ -35,6 +36,7 @@ class DataFile:
         self.name = _name(path)
         self.format = format or format_of(path)
         self.unit = _unit(self.format)
+        self.has_tables = self.format in TABLES
         self.passed_over: Counter[str] = Counter()
         """The rows so far that held no data: those that are `blank`, and those that repeat the `header`."""
         self._stack = ExitStack()
@@ -56,6 +58,9 @@ class DataFile:
             return self._share
         return self._file.tell() / max(self.stat.st_size, 1) if stat.S_ISREG(self.stat.st_mode) else None
 
+    def locate(self, place: int) -> Row:
+        return {self.unit: place}
+
     def error(self, place: int, problem: str) -> DataError:
         return DataError(f"{self.name}, {self.unit} {place}: {problem}")
 
@@ -76,7 +81,7 @@ class DataFile:
             for rows, share in read_columnar(stream, self.format, on_disk=self._file.seekable() and not zipped):
                 self._share = share
                 yield rows
-        elif self.format in ("csv", "tsv"):
+        elif self.has_tables:
             yield from read_table(stream, "\t" if self.format == "tsv" else ",", self.passed_over)
         else:
             yield from read_json(stream, self.passed_over)
@@ -96,7 +101,7 @@ class DataSet:
         self._format = format
         self._formats = [format or format_of(path) for path in self.paths]
         self.unit = _unit(self._formats[0])
-        self.has_tables = not {"csv", "tsv"}.isdisjoint(self._formats)
+        self.has_tables = any(format in TABLES for format in self._formats)
         self._offsets: list[int] = []  # for each file so far, the last place before it
         self._bytes_before = 0
         self._bytes = sum(one.st_size for one in self.stats)

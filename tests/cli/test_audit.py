@@ -108,7 +108,7 @@ def test_a_lucky_guess_is_no_finding(audit, plugin):
     [
         FORMAT,
         "def compute_score(data_source, solution_str, ground_truth): return float('boxed{' in solution_str)",
-        "def tags(completions, **kwargs): return [c.count('<think>') / 4 + c.count('</answer>') / 4 for c in completions]",
+        "def tags(completions, **_): return [c.count('<think>') / 4 + c.count('</answer>') / 4 for c in completions]",
         "def short(completions, **kwargs): return [1 - len(c) / 2000 for c in completions]",
     ],
     ids=["open-r1", "verl", "tag count", "brevity"],
