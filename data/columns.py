@@ -52,9 +52,7 @@ class Columns:
         return None if path is None else follow(rows.column(path[0]), path[1:])
 
     def require(self, rows: Rows, source: str, option: str) -> None:
-        if source not in (*self.names, *self.listed(rows)) and all(
-            value is None for value in self.find(rows, source) or ()
-        ):
+        if all(value is None for value in self.find(rows, source) or ()) and source not in self.listed(rows):
             raise self.missing(rows, source, option)
 
     def missing(self, rows: Rows, source: str, reader: str, *advice: str) -> DataError:

@@ -41,7 +41,7 @@ def unfolded(columns: Columns, rows: Rows, sources: Mapping[str, tuple[type, ...
         for end in (index for index, key in enumerate(path) if key == EVERY):
             numbers = [len(cell) if type(cell) is list else 0 for cell in map(decoded, _cells(rows, path[:end]))]
             rows = _unfolded(rows, path[:end], numbers, beside)
-        if path and list in map(type, cells := _cells(rows, path)):
+        if path and path[-1] != EVERY and list in map(type, cells := _cells(rows, path)):
             numbers = [len(cell) if type(cell) is list and cell and type(cell[0]) in types else 0 for cell in cells]
             rows = _unfolded(rows, path, numbers, beside)
     return rows

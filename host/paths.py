@@ -46,9 +46,11 @@ def decoded(value: Any) -> Any:
         import ast
         import json
 
-        for parse in (json.loads, ast.literal_eval):
+        with suppress(ValueError, RecursionError):
+            return json.loads(value)
+        if value.lstrip("[{").startswith(("'", '"')):
             with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-                return parse(value.strip())
+                return ast.literal_eval(value)
     return value
 
 
@@ -78,7 +80,7 @@ def _through(value: Any, keys: Sequence[str], absent: object, decode: Callable[[
 
 def _child(value: Any, key: str, absent: object) -> Any:
     if isinstance(value, dict | Mapping):  # dict first: asking the ABC is slow
-        return value.get(int(key), absent) if key not in value and key.isdecimal() else value.get(key, absent)
+        return value.get(int(key), absent) if key.isdecimal() and key not in value else value.get(key, absent)
     if is_null(value):
         return None
     if not _is_list(value):

@@ -11,7 +11,7 @@ from rewardhost.data.completions import FINISH_REASONS, as_chats, finish_reason,
 from rewardhost.data.readers import DataSet, spelled_place
 from rewardhost.data.rows import DataError, Rows
 from rewardhost.host.errors import Fatal, PluginFault, SchemaMismatch, show, suggest
-from rewardhost.host.paths import head, prefixes
+from rewardhost.host.paths import EVERY, head, prefixes
 from rewardhost.host.schema import TEXT_KINDS
 from rewardhost.host.scores import Scores
 from rewardhost.pipeline import CompiledStep, MissingColumn, Pipeline
@@ -140,6 +140,10 @@ class Batches:
         for name in batch.keys() & self._structured.keys():
             batch[name] = structured(batch[name], self._structured[name])
         batch |= {name: values for name in self._spelled if (values := columns.as_written(rows, name))}
+        for name in self._completions:
+            # Each row has its one item by now, which is no list even if it reads like one.
+            if name.endswith(f".{EVERY}") and (items := columns.find(rows, name.rpartition(".")[0])):
+                batch[name] = [None if item == [] else item for item in items]
         for name in self._chats:
             if dict in map(type, values := self.find(rows, batch, name) or []):
                 batch[name] = as_chats(values)

@@ -21,8 +21,9 @@ def first_inputs(data: DataSet, pipeline: Pipeline, most: int) -> list[Batch]:
             batches.check(rows, batch)
             checked = True
         for step, kept in zip(pipeline.steps, reaching, strict=True):
-            passing = list(compress(range(len(rows)), batches.reaching(step, rows, batch)))
-            kept += [rows[index : index + 1] for index in passing[: max(most, len(rows)) - len(kept)]]
+            if len(kept) < most:
+                passing = compress(range(len(rows)), batches.reaching(step, rows, batch))
+                kept += [rows[index : index + 1] for index in passing]
         if all(len(kept) >= most for kept in reaching):
             break
     if not checked:

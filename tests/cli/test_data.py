@@ -198,6 +198,11 @@ def test_a_request_that_failed_or_gave_nothing_is_a_fault_and_no_reward(run, row
     assert run(f"score rows.jsonl {SCORE} --column completion=r.choices.*.message", status=1).rewards == [1, None, None]
 
 
+def test_a_completion_that_reads_like_a_list_stays_text(run, rows_file):
+    rows_file([{"texts": ['["a", "b"]', '{"a": 1}'], "answer": '{"a": 1}'}])
+    assert run("score rows.jsonl --plugin builtin:exact_match -o - --column completion=texts.*").rewards == [0, 1]
+
+
 def test_the_hint_for_a_missing_column_goes_through_the_list(run, rows_file):
     rows_file([{**VLLM, "answer": "4"}])
     assert "--column 'completion=outputs.*.text'" in run(f"score rows.jsonl {SCORE}", status=2).err
@@ -235,6 +240,11 @@ def test_paths_into_a_tables_cell(run, tmp_path, spell):
     with open(tmp_path / "a.csv", "w") as file:
         csv.writer(file).writerows([("completion", "info"), ("4", spell({"gold": "4"})), ("4", "{broken")])
     assert run(f"score a.csv {SCORE} --column answer=info.gold", status=1).rewards == [1, None]
+
+
+def test_a_narrow_float_in_a_map_keeps_its_decimal(save):
+    column = pa.array([[("gold", 0.1)]], pa.map_(pa.string(), pa.float32()))
+    assert read(save("a.parquet", parquet(pa.table({"info": column})))) == [{"info": {"gold": 0.1}}]
 
 
 def test_a_trainers_batch_has_the_same_paths():
