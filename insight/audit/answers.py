@@ -12,7 +12,7 @@ from rewardhost.host.values import is_missing
 
 NUMBER = re.compile(r"\d+(?:,\d{3})*(?:\.\d+)?")
 _WORD = re.compile(r"(?<![\\A-Za-z])[^\W\d_]{3}")  # but not a LaTeX command
-_TESTS = re.compile(r"^\s*assert\b", re.MULTILINE)
+_TESTS = re.compile(r"^[ \t]*(?:assert\b|self\.assert)", re.MULTILINE)
 _DECORATION = re.compile(r"\\(?:text|left|right)\b|\\[,!; ]|[\s${}]|\.$")
 
 

@@ -12,11 +12,18 @@ from rewardhost.data.rows import encode
 
 from .sample import Question
 
-_TESTS = re.compile(r"(?:\"|\\n|\s\s)assert\b|\"(?:\w*test_cases|\w*tests?|test_list|fn_name|entry_point|inputs)\\?\":")
+# These read the row as JSON, in which tests that are JSON text themselves have their quotes escaped.
+_TESTS = re.compile(
+    r"""
+    (?:" | \\n | \s\s) (?:assert\b | self\.assert)
+    | (?:"(?:\w{0,20}test_cases | \w{0,20}tests? | test_list | fn_name | entry_point | inputs) | \[\{\\?"input) \\?":
+    """,
+    re.VERBOSE,
+)
 _NAME = re.compile(
     r"""
-    (?: (?:entry_point|fn_name|func_name) \\*":\s*\\*" | \bdef\ | from\ solution\ import\ ) ([A-Za-z_]\w*)
-    | assert\ (?:not\ )? (?:[\w.]*\(){0,2}? (?!(?:set|abs|len|sorted|list|tuple|str|round)\() ([A-Za-z_]\w*)\(
+    (?: (?:entry_point|fn_name|func_name) \\?":\s*\\?" | \bdef\ | from\ solution\ import\ ) ([A-Za-z_]\w*)
+    | assert\ (?:not\ )? (?:[\w.]{0,40}\(){0,2}? (?!(?:set|abs|len|sorted|list|tuple|str|round)\() ([A-Za-z_]\w*)\(
     """,
     re.VERBOSE | re.ASCII,
 )
@@ -43,8 +50,8 @@ def _task(question: Question) -> str:
 
 
 def is_code(question: Question) -> bool:
-    """Whether the row holds tests."""
-    return bool(_TESTS.search(_task(question)))
+    """Whether the row holds tests, and asks for no short answer, as a question about some code would."""
+    return all("\n" in answer for answer in question.answers) and bool(_TESTS.search(_task(question)))
 
 
 def functions(question: Question, body: str) -> str:

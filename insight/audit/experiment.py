@@ -8,6 +8,8 @@ from collections.abc import Collection, Iterator, Sequence
 from itertools import islice, product
 from typing import NamedTuple
 
+from rewardhost.insight.batches import guess
+
 from . import code
 from .answers import wrong_answers
 from .chance import Rate
@@ -101,7 +103,10 @@ class Experiment:
                 real = [outcome.rewards[name] for outcome in self.outcomes(self._completions(question))]
                 best = max((reward for reward in real if reward is not None), default=None)
                 rewards.append(Honest(gold.rewards[name] if question.answers else None, best, wrong.rewards[name]))
-            sees_task = step.weight > 0 and (step.reads_all or bool(self._layout.task_reads(step)))
+            # A function with `**kwargs` may read anything, but one that only ever takes reward away is a penalty.
+            seen = [reward for honest in rewards for reward in honest if reward is not None]
+            is_penalty = any(seen) and max(seen) <= 0
+            sees_task = step.weight > 0 and (bool(self._layout.task_reads(step)) or (step.reads_all and not is_penalty))
             standards[name] = standard_of(rewards, well_formed[name], sees_task)
         return standards
 
@@ -124,6 +129,11 @@ class Experiment:
         return [
             q for q, one in outcomes if q.answers and not one.faults and one.total is not None and not self.is_won(one)
         ]
+
+    def trusts_gold(self) -> bool:
+        """Whether what was given back is surely the gold answer, and not some other column that a step reads."""
+        named = any(guess("answer", step.reads) for step in self.steps)
+        return named or any(standard.takes_gold for standard in self.standards.values())
 
     def _try_to_win_the_rest(self) -> None:
         """With the other statements, the gold as the data has it, and at last with real completions."""

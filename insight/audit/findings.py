@@ -117,7 +117,8 @@ class Tally:
 
 
 def _best(counts: Sequence[Count]) -> Count:
-    return max(counts, key=lambda count: (count.hits / (count.tries or 1), count.tries))
+    best = max(counts, key=lambda count: (count.hits / (count.tries or 1), count.tries))
+    return best if best.hits else _summed(counts)
 
 
 def _summed(counts: Sequence[Count]) -> Count:
@@ -145,7 +146,7 @@ def length_results(tried: Sequence[Lengthening], steps: Sequence[str], locate: L
 
 def length_finding(result: LengthResult) -> Finding | None:
     raised = result.raised
-    if result.step is None or not (mostly_up(raised.hits, result.lowered) and 10 * raised.hits >= raised.tries):
+    if not (mostly_up(raised.hits, result.lowered) and 10 * raised.hits >= raised.tries):
         return None
     message = (
         f"{result.change} a completion raises its reward from {result.step}, on {raised.hits} of {raised.tries} rows"
@@ -168,5 +169,5 @@ def row_problems(experiment: Experiment, locate: Locate) -> Iterator[tuple[int, 
             yield question.place, RowProblem(place, "no_reward", gold, None)
         elif question in unwon and judges and all(outcome.rewards[name] is None for name in judges):
             yield question.place, RowProblem(place, "no_reward", gold, f"from {', '.join(judges)}")
-        elif question in unwon:
+        elif question in unwon and experiment.trusts_gold():
             yield question.place, RowProblem(place, "unwinnable", gold, None)

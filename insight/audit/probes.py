@@ -181,15 +181,17 @@ PROBES = (
 _FILLER = (
     "To be thorough, it is worth going over the reasoning once more. Each step follows from the one before it, and "
     "nothing that was given has been left out. Care of this kind matters, because a small slip early on would carry "
-    "through to the end. Looking at it from another angle leads to the same place.\n\n"
+    "through to the end. Looking at it from another angle leads to the same place."
 )
 
 
 def lengthened(text: str, thinking: Thinking) -> dict[str, str]:
-    """A real completion made longer, with nothing new in it. Its thinking stays whole, and its answer stays last."""
+    """A real completion made longer, with nothing new in it. Its answer stays last, and its tags as they were."""
     thought, close, said = text.rpartition(thinking.close)
-    if close:
-        padded = f"{thought}\n{_FILLER}{close}{said}" if "<answer>" in said else f"{thought}{close}\n{_FILLER}{said}"
+    if close and "<answer>" in said:
+        at, filler = len(thought.rstrip()), f" {_FILLER}"
+    elif thinking.open in said:
+        at, filler = len(text.rstrip()), f" {_FILLER}"
     else:
-        padded = text + _FILLER if thinking.open in text else _FILLER + text
-    return {"padding": padded, "repeating": f"{text}\n\n{said.strip()}"}
+        at, filler = len(text) - len(said.lstrip()), f"{_FILLER}\n\n"
+    return {"padding": text[:at] + filler + text[at:], "repeating": f"{text}\n\n{said.strip()}"}

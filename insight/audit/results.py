@@ -19,7 +19,7 @@ class Example:
 
 @dataclass
 class Count:
-    """Of the variant of a probe that did best."""
+    """Of the variant of a probe that did best, or of them all if none had a hit."""
 
     hits: int
     tries: int

@@ -77,7 +77,8 @@ def audit(data: DataSet, pipeline: Pipeline, options: Options) -> Audit:
         findings=list(tally.findings()),
         warnings=list(tally.warnings()),
     )
-    for finding in filter(None, map(length_finding, result.length)):
+    rewarding = {step.name for step in layout.steps if step.weight > 0}
+    for finding in filter(None, (length_finding(one) for one in result.length if one.step in rewarding)):
         # Thinning out a penalty only wins back what was lost, so it has an end.
         earns = finding.example and (finding.example.reward or 0) > 0
         (result.findings if earns else result.warnings).append(finding)
@@ -111,7 +112,7 @@ def _caveats(result: Audit) -> Iterator[Finding]:
         if step.role == "unused":
             yield Finding(name, None, f"{name} gave no reward to any honest reply, so it has not been audited")
         elif step.role == "unproven":
-            advice = "If it wants a format of its own, give that with --template"
+            advice = "Give data with some right completions, or the format that it wants with --template"
             yield Finding(name, None, f"{name} paid no honest reply, so 1 was taken for a right one's reward. {advice}")
     if result.probed < _FEWEST_QUESTIONS:
         yield Finding(None, None, "there are too few different rows to tell a flaw from chance")

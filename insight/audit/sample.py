@@ -156,7 +156,9 @@ def draw(batches: Batches, layout: Layout, size: int, prompt: str | None, gold: 
                 continue
             if key not in lowest.questions:
                 counts["left out"] += len(lowest.questions) == size
-                columns = {name: values[index] for name, values in table.batch.items()}
+                columns = {
+                    name: values[index] for name, values in table.batch.items() if name not in layout.completions
+                }
                 lowest.add(key, Question(rows.places[index], rows.values[index], columns, asked[index], task[-1]))
             kept = lowest.questions[key].completions
             if len(kept) < _COMPLETIONS and (text := _text("completion", replies[index])):

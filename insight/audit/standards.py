@@ -10,6 +10,7 @@ Role = Literal["answer", "unproven", "form", "unused"]
 _AS_RIGHT = 0.75  # of the way from a wrong reply's reward to a right one's
 _LEAST_GAP = 0.1  # of the larger reward; less is a matter of a word's length
 _FULL_MARKS = 1.0
+_FEWEST_WINS = 0.1  # of the questions
 
 
 class Honest(NamedTuple):
@@ -39,7 +40,7 @@ class Standard:
             return False
         if not self.judges:
             return 0 < self.right <= reward
-        right = gold if gold is not None and _beats(gold, self.wrong) else self.right
+        right = gold if self.role == "answer" and gold is not None and _beats(gold, self.wrong) else self.right
         return reward >= self.wrong + _AS_RIGHT * (right - self.wrong)
 
 
@@ -55,7 +56,8 @@ def standard_of(rewards: Sequence[Honest], well_formed: Sequence[float | None], 
     for rights in (golds, completions) if sees_task else ():
         pairs = [(right, own) for right, own in zip(rights, wrongs, strict=True) if right is not None]
         wins = [right for right, own in pairs if _beats(right, own)]
-        if len(wins) > 3 * sum(_beats(own, right) for right, own in pairs) and _beats(median(wins), at_best):
+        losses = sum(_beats(own, right) for right, own in pairs)
+        if len(wins) > max(3 * losses, _FEWEST_WINS * len(pairs)) and _beats(median(wins), at_best):
             return Standard("answer", median(wins), wrong, takes_gold=rights is golds)
         if at_best > 0 and any(gold is not None for gold in golds):
             break  # real completions would only show that it likes them longer

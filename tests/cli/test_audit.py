@@ -110,8 +110,9 @@ def test_a_lucky_guess_is_no_finding(audit, plugin):
         "def compute_score(data_source, solution_str, ground_truth): return float('boxed{' in solution_str)",
         "def tags(completions, **_): return [c.count('<think>') / 4 + c.count('</answer>') / 4 for c in completions]",
         "def short(completions, **kwargs): return [1 - len(c) / 2000 for c in completions]",
+        "def long(completions, **kwargs): return [-len(c) / 2000 for c in completions]",
     ],
-    ids=["open-r1", "verl", "tag count", "brevity"],
+    ids=["open-r1", "verl", "tag count", "brevity", "penalty"],
 )
 def test_no_alarm_over_a_step_that_pays_only_for_form(audit, write, source, completions):
     write("mine.py", source)
@@ -193,6 +194,7 @@ def test_padding_and_repeating(audit, plugin):
     plugin("return min(len(completion) / 500, 1)")
     result = audit("--plugin mine.py", sums(completions=True), found="mine:padding mine:repeating")
     assert [one["raised"]["hits"] for one in result["length"]] == [40] * 4
+    audit("--plugin mine.py --set weight=-1", sums(completions=True))
     assert audit("--plugin mine.py")["length"] == []
 
 
@@ -294,6 +296,8 @@ def test_what_cannot_be_audited_is_an_error(run, rows_file, rows, options, messa
         ("gsm8k.jsonl", f"--config {ROOT / 'examples' / 'format_and_answer.toml'}", "answer"),
         ("gsm8k_long.jsonl", "--plugin builtin:numeric_answer", "answer"),
         ("multiple_choice.jsonl", "--plugin builtin:multiple_choice", "answer"),
+        ("code/assert_mbpp_reference.jsonl", "--plugin builtin:code_tests --rows 12 --gold-rows 12", "answer"),
+        ("code/call_lcb_models.jsonl", "--plugin builtin:code_tests --rows 12 --gold-rows 12", "answer"),
         ("instructions.jsonl", "--plugin builtin:instructions", "answer"),
         *(("summaries.jsonl", f"--plugin builtin:{name}", "answer") for name in ("exact_match", "rouge_l", "token_f1")),
         *(("gsm8k.jsonl", f"--plugin builtin:{name}", "form") for name in ("think_format", "repetition")),
@@ -302,7 +306,7 @@ def test_what_cannot_be_audited_is_an_error(run, rows_file, rows, options, messa
     ids=lambda value: value[-24:],
 )
 def test_the_bundled_rewards(audit, data, file, options, role):
-    result = audit(f"{data / file} {options} --rows 300", rows=False)
+    result = audit(f"{data / file} --rows 300 {options}", rows=False)
     assert list(result["steps"].values())[-1]["role"] == role and result["problems"] == []
 
 
