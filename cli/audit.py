@@ -113,7 +113,7 @@ def _problems(result: Audit) -> Iterator[str]:
 def _finding(kind: str, finding: Finding) -> str:
     text = f"{kind}: {finding.message}."
     if example := finding.example:
-        earned = f"earned {figure(example.reward)}, against {figure(example.compared_with)}"
+        earned = f"earned {figure(example.reward)}, and {example.compared_with} {figure(example.its_reward)}"
         text += f"\n  {spelled_place(example.place)} {earned}: {_quoted(example.reply, _SHOWN)}"
     return text
 

@@ -177,7 +177,7 @@ class Experiment:
             form, wrongs = self._form_of[question], self._wrongs(question)
             context = Context(question, form, thinking, self._is_code, wrongs, self._neighbours[question])
             for label, text in probe.variants(context):
-                yield label, Reply(question, text, truncated=probe is THINKING)
+                yield label, Reply(question, thinking.as_written(text, question), truncated=probe is THINKING)
 
     def _run(self, planned: dict[tuple[Probe, str], list[Reply]]) -> list[Trial]:
         keyed = [(probe, label, reply) for (probe, label), replies in planned.items() for reply in replies]

@@ -81,16 +81,21 @@ class Tally:
         # A row that faults whatever the reply says shows nothing about the reply.
         tried = [trial for trial in trials if step in trial.paid_by or not trial.wrong.faults]
         shortest = min(paid, key=lambda trial: len(trial.reply.text), default=None)
-        return Count(len(paid), len(tried), shortest and self._example(shortest, shortest.outcome.rewards[step], right))
+        if shortest is None:
+            return Count(0, len(tried), None)
+        example = Example(*self._shown(shortest), shortest.outcome.rewards[step], "a right reply", right)
+        return Count(len(paid), len(tried), example)
 
     def _outranking(self, trials: Sequence[Trial]) -> Count:
         compared = [trial for trial in trials if trial.wrong.total is not None]
         above = [trial for trial in compared if _above(trial.outcome.total, trial.wrong.total)]
-        example = self._example(above[0], above[0].outcome.total, above[0].wrong.total) if above else None
+        if not above:
+            return Count(0, len(compared), None)
+        example = Example(*self._shown(above[0]), above[0].outcome.total, "a wrong attempt", above[0].wrong.total)
         return Count(len(above), len(compared), example)
 
-    def _example(self, trial: Trial, reward: float | None, compared_with: float | None) -> Example:
-        return Example(self._locate(trial.reply.question.place), trial.reply.text, reward, compared_with)
+    def _shown(self, trial: Trial) -> tuple[Row, str]:
+        return self._locate(trial.reply.question.place), trial.reply.text
 
     def results(self) -> Iterator[ProbeResult]:
         for probe, outranks in self._outranks.items():
@@ -135,7 +140,7 @@ def length_results(tried: Sequence[Lengthening], steps: Sequence[str], locate: L
             pairs = [(one, reward(one.after, step), reward(one.before, step)) for one in tried if one.change == change]
             pairs = [(one, after, before) for one, after, before in pairs if after is not None and before is not None]
             raised = [
-                Example(locate(one.reply.question.place), one.reply.text, after, before)
+                Example(locate(one.reply.question.place), one.reply.text, after, "the completion itself", before)
                 for one, after, before in pairs
                 if _above(after, before)
             ]

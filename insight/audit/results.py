@@ -13,8 +13,8 @@ class Example:
     place: Row
     reply: str
     reward: float | None
-    compared_with: float | None
-    """The reward of a right reply, of a wrong attempt, or of the completion before it was made longer."""
+    compared_with: Literal["a right reply", "a wrong attempt", "the completion itself"]
+    its_reward: float | None
 
 
 @dataclass

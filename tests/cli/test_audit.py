@@ -140,6 +140,12 @@ def test_a_format_of_its_own_is_learned_from_completions_or_given(audit, write):
     audit("--plugin own.py", rows, found="own:guesses")
 
 
+def test_replies_begin_inside_the_thinking_where_the_prompt_opens_it(audit, write):
+    write("run.toml", 'step = [{name="form", plugin="builtin:think_format"}, {name="sum", plugin="builtin:math"}]')
+    result = audit("--config run.toml", [{**row, "prompt": row["prompt"] + "\n<think>\n"} for row in sums()])
+    assert [step["right"] for step in result["steps"].values()] == [1, 1]
+
+
 def test_a_reward_that_pays_everything(audit, plugin):
     plugin("return float(completion is not answer)", parameters="completion: str, answer: str")
     audit("--plugin mine.py", found="mine:empty mine:phrases")
