@@ -88,8 +88,8 @@ _data_options = _options(
     click.option(
         "--format",
         metavar="NAME",
-        type=click.Choice(["json", "jsonl", "csv", "tsv", "parquet"]),
-        help="DATA's format, where its name does not say: json, csv, tsv or parquet.",
+        type=click.Choice(["json", "jsonl", "csv", "tsv", "parquet", "arrow"]),
+        help="DATA's format, where its name does not say: json, csv, tsv, parquet or arrow.",
     ),
 )
 _figure_options = _options(
@@ -108,7 +108,7 @@ def main() -> None:
 
 
 @main.command(short_help="Score a data file, and summarise the rewards.")
-@click.argument("data")
+@click.argument("data", nargs=-1, required=True)
 @click.option("--plugin", metavar="REF", help="A .py, .c or .so file, pkg.module or builtin:NAME.")
 @click.option("--backend", metavar="NAME", help="Where the plugin runs: c, python or sidecar.")
 @_set
@@ -122,7 +122,7 @@ def main() -> None:
 def score(plugin: str | None, backend: str | None, settings: dict[str, Any], config: str | None, **rest: Any) -> None:
     """Score DATA, and summarise the rewards.
 
-    DATA is JSON Lines, a JSON array, CSV, TSV or Parquet, gzipped or not; - is stdin.
+    DATA is files, folders or patterns of JSON Lines, JSON arrays, CSV, TSV, Parquet or Arrow; - is stdin.
 
     Exits with 1 if rows faulted (all rows are still written), and with 2 on an error.
     """
@@ -193,10 +193,10 @@ def plugins(names: tuple[str, ...], as_json: bool) -> None:
 
 
 @main.command(short_help="Show a config's steps, and check them without scoring.")
-@click.argument("data", required=False)
+@click.argument("data", nargs=-1)
 @click.option("--config", metavar="FILE", required=True, help="A TOML file of steps.")
 @_data_options
-def plan(data: str | None, config: str, columns: dict[str, str], format: str | None) -> None:
+def plan(data: tuple[str, ...], config: str, columns: dict[str, str], format: str | None) -> None:
     """Show a config's steps and the flow of columns, checked against the first rows of DATA. Nothing is scored."""
     from .plan import show_plan
 
@@ -247,9 +247,38 @@ def new(name: str, lang: str) -> None:
     say(f"  pytest {test}  # after: pip install pytest")
 
 
+@main.command(short_help="Find out what a reward would teach, before training.")
+@click.argument("data", nargs=-1, required=True)
+@click.option("--plugin", metavar="REF", help="A .py, .c or .so file, pkg.module or builtin:NAME.")
+@_set
+@click.option("--config", metavar="FILE", help="A TOML file of steps, instead of --plugin.")
+@_data_options
+@click.option("--rows", type=click.IntRange(1), metavar="N", default=40, show_default=True, help="Questions to probe.")
+@click.option("--gold-rows", type=click.IntRange(1), metavar="N", help="Questions to give their gold answer back.")
+@click.option("--prompt", metavar="COLUMN", help="The question, where no step reads it.")
+@click.option("--gold", metavar="COLUMN", help="The right answer, where the steps do not show which it is.")
+@click.option("--template", metavar="TEXT", help="A reply in the format that the reward wants, with {answer} in it.")
+@click.option("--skip", multiple=True, metavar="PROBE", help="Leave out a probe, such as thinking.")
+@click.option("--strict", is_flag=True, help="Exit with 1 on a warning too.")
+@_json
+def audit(**request: Any) -> None:
+    """Score replies that solve nothing in a sample of DATA's rows, which need no completions.
+
+    Exits with 1 if a step pays for one as for a right reply, and with 2 on an error.
+    """
+    if (request["plugin"] is None) == (request["config"] is None):
+        raise click.UsageError("give either --plugin or --config")
+    if request["config"] and request["settings"]:
+        raise click.UsageError("--set goes with --plugin; with --config, edit the step")
+    from .audit import audit_data
+
+    if not audit_data(**request):
+        sys.exit(_FAULTED)
+
+
 @main.command(short_help="Try a plugin on awkward rows, on every backend.")
-@click.argument("plugin")
-@click.argument("data", required=False)
+@click.argument("arguments", nargs=-1, metavar="PLUGIN [DATA]...")
+@click.option("--config", metavar="FILE", help="A TOML file of steps, instead of PLUGIN.")
 @_set
 @_data_options
 @click.option("--rows", type=click.IntRange(1), metavar="N", default=256, show_default=True, help="Rows of DATA.")
@@ -261,6 +290,8 @@ def check(**request: Any) -> None:
     Reports breaches of the contract, faults, and rewards that differ between backends, repeats or batch
     orders. Exits with 1 on a finding.
     """
+    if not (request["arguments"] or request["config"]):
+        raise click.UsageError("give either PLUGIN or --config")
     from .checking import check_file
 
     if not check_file(**request):

@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Iterator
 
-from rewardhost.data.readers import DataFile
+from rewardhost.data.readers import DataSet
 from rewardhost.host.errors import suggest
 from rewardhost.host.paths import head
 from rewardhost.host.schema import FROM_ADAPTERS
@@ -15,10 +15,10 @@ from rewardhost.pipeline.secrecy import leaks
 from .terminal import count, make_way_for_plugins, say, table
 
 
-def show_plan(config: str, data: str | None, columns: dict[str, str], format: str | None) -> None:
+def show_plan(config: str, data: tuple[str, ...], columns: dict[str, str], format: str | None) -> None:
     stdout = make_way_for_plugins()
     with Pipeline.from_config(config, columns=columns) as pipeline:
-        if data is not None:
+        if data:
             pipeline.load()
         names = {step.name for step in pipeline.steps}
         for number, step in enumerate(pipeline.steps, 1):
@@ -30,12 +30,12 @@ def show_plan(config: str, data: str | None, columns: dict[str, str], format: st
             say(f"A row faults unless one of these applies: {', '.join(pipeline.require)}", stdout)
         for leak in leaks(pipeline.steps, pipeline.may_store):
             say(f"--run would be refused: {leak}", stdout)
-        for step in pipeline.steps if data is None else ():
+        for step in pipeline.steps if not data else ():
             for source in (gate.source for gate in step.gates if head(gate.source) not in names):
                 if near := suggest(source, names):
                     say(f"Step {step.name!r} takes {source!r} for a column of the data, not a step{near}.", stdout)
-        if data is not None:
-            with DataFile(data, format) as file:
+        if data:
+            with DataSet(data, format) as file:
                 rows = Batches(file, pipeline, 1024).first()
                 say(f"\nThe steps fit the first {count(len(rows), 'row')} of {file.name}.", stdout)
 

@@ -11,7 +11,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from rewardhost.data.output import in_use, open_output, render
-from rewardhost.data.readers import DataFile
+from rewardhost.data.readers import DataSet
 from rewardhost.host.errors import ConfigError, suggest
 from rewardhost.insight.batches import Batches
 from rewardhost.insight.summary import Summary
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 class Request:
     """The command's options."""
 
-    data: str
+    data: tuple[str, ...]
     format: str | None
     plugin: str | None
     settings: dict[str, Any]
@@ -63,17 +63,19 @@ def score_file(request: Request) -> bool:
     stdout = make_way_for_plugins()
     sound = True
     with ExitStack() as stack:
-        file = stack.enter_context(DataFile(request.data, request.format))
+        file = stack.enter_context(DataSet(request.data, request.format))
         write = None
         if request.output is not None:  # before the plugins, which may take minutes to load
-            write = stack.enter_context(open_output(request.output, stdout.buffer, [file.stat, *_code_files(request)]))
+            write = stack.enter_context(
+                open_output(request.output, stdout.buffer, [*file.stats, *_code_files(request)])
+            )
         pipeline = stack.enter_context(_pipeline(request)).load()
         if request.output and os.path.realpath(request.output) in map(os.path.realpath, pipeline.files):
             raise in_use(request.output)
         batches = Batches(file, pipeline, request.batch_size, [request.label] if request.label else [])
         columns = batches.columns
         weights = {step.name: step.weight for step in pipeline.steps}
-        summary = Summary(list(weights), file.unit, request.threshold)
+        summary = Summary(list(weights), file.unit, request.threshold, file.locate)
         table = _row_table(request, list(weights))
         advance = stack.enter_context(_progress(batches))
         gc.freeze()  # or each collection would look at every imported module again
@@ -92,6 +94,7 @@ def score_file(request: Request) -> bool:
                 table.add(scores, partial(columns.find, rows), labels)
             advance(len(rows))
     report = summary.report(time.perf_counter() - began, pipeline.seconds)
+    report["passed_over"] = dict(file.passed_over)
     if table:
         from rewardhost.insight.analysis import Analysis
 

@@ -4,6 +4,7 @@ import sys
 from typing import TextIO
 
 from rewardhost.data.output import STDOUT
+from rewardhost.data.readers import spelled_place
 from rewardhost.data.rows import Row
 from rewardhost.insight.histogram import Bar
 from rewardhost.insight.wording import count, figure, share
@@ -26,6 +27,9 @@ def _as_text(report: Row, block: str) -> str:
     blocks = _section_texts(report, block)
     if report.get("groups", {}).get("count"):
         blocks.append(_groups_text(report))
+    if passed := report.get("passed_over"):
+        nouns = {"blank": "blank row", "header": "repeated header"}
+        blocks.append("passed over: " + ", ".join(count(passed[kind], nouns[kind]) for kind in sorted(passed)))
     if "by" in report:
         blocks.append(_by_text(report))
     return "\n\n".join(blocks)
@@ -67,8 +71,9 @@ def _section_text(name: str, section: Row, spent: str, block: str) -> str:
         lines += [_places_text(labels, kind) for kind in ("false_positive", "false_negative")]
     for kind, faults in section["faults"].items():
         first = faults["first"]
-        place = f"line {first['line']}" if "line" in first else f"row {first['row']}"
-        lines.append(f"  faults: {faults['count']:,} {kind}, first at {place}: {_gist(first['message'])}")
+        lines.append(
+            f"  faults: {faults['count']:,} {kind}, first at {spelled_place(first)}: {_gist(first['message'])}"
+        )
     return "\n".join(filter(None, lines))
 
 
@@ -81,6 +86,8 @@ def _places_text(labels: Row, kind: str) -> str:
     unit = "line" if f"{kind}_lines" in labels else "row"
     if not (places := labels[f"{kind}_{unit}s"][:_MOST_PLACES]):
         return ""
+    if files := labels.get(f"{kind}_files"):
+        places = [f"{place} of {file}" for place, file in zip(places, files, strict=False)]
     more = labels[f"{kind}s"] - len(places)
     listed = ", ".join(map(str, dict.fromkeys(places))) + f" and {more:,} more" * bool(more)
     plural = "s" * (len(places) > 1)

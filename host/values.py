@@ -58,6 +58,8 @@ def widened(array: Any) -> Any:
     def retyped(kind: Any, narrow: Any) -> Any:
         if pa.types.is_struct(kind):
             return pa.struct([field.with_type(retyped(field.type, narrow)) for field in kind])
+        if pa.types.is_map(kind):
+            return pa.map_(kind.key_field, kind.item_field.with_type(retyped(kind.item_type, narrow)), kind.keys_sorted)
         if pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind):
             inner = retyped(kind.value_type, narrow)
             return kind if inner == kind.value_type else pa.large_list(inner)

@@ -3,4 +3,16 @@
 Other folders import the modules that are listed here.
 """
 
-__all__ = ["analysis", "batches", "diff", "histogram", "report", "roles", "row_table", "summary", "wording"]
+__all__ = [
+    "analysis",
+    "audit",
+    "batches",
+    "diff",
+    "histogram",
+    "inputs",
+    "report",
+    "roles",
+    "row_table",
+    "summary",
+    "wording",
+]

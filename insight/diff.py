@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import chain, takewhile, zip_longest
 
 from rewardhost.data.columns import Columns
-from rewardhost.data.readers import DataFile
+from rewardhost.data.readers import DataFile, DataSet
 from rewardhost.data.rows import DataError, Row, Rows
 from rewardhost.host.errors import show
 
@@ -93,7 +93,7 @@ def _placed(file: DataFile) -> Iterator[_Placed]:
     return chain.from_iterable(zip(rows.places, rows.values, strict=True) for rows in file)
 
 
-def reward_of(file: DataFile, placed: _Placed, name: str = "reward") -> float | None:
+def reward_of(file: DataFile | DataSet, placed: _Placed, name: str = "reward") -> float | None:
     """A scored row's total, or the reward of the step `name`, which it may lack."""
     reward = placed[1].get(name, placed if name == "reward" else None)
     if reward is None or (type(reward) is float and math.isfinite(reward)):

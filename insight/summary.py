@@ -1,7 +1,7 @@
 """What a run's rewards look like, for the total and for each step: the figures that take one batch at a time."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from rewardhost.data.rows import Row
@@ -48,12 +48,15 @@ class _Tally:
 
 
 class Summary:
-    """`unit` is what the places of rows count: lines or rows."""
+    """`unit` is what the places of rows count: lines or rows. `locate` is that of a `DataSet`."""
 
-    def __init__(self, steps: Sequence[str], unit: str, threshold: float = 0.5) -> None:
+    def __init__(
+        self, steps: Sequence[str], unit: str, threshold: float = 0.5, locate: Callable[[int], Row] | None = None
+    ) -> None:
         self._total = _Tally()
         self._steps = defaultdict(_Tally, {name: _Tally() for name in steps})
         self._unit = unit
+        self._locate = locate or (lambda place: {unit: place})
         self._threshold = threshold
         self._rows = 0
         self._labelled = False
@@ -67,7 +70,7 @@ class Summary:
             if labels is not None:
                 tally.add_labels(rewards, labels, places, self._threshold)
         for fault in scores.faults:
-            first = {self._unit: places[fault.row], "step": fault.step, "message": fault.message}
+            first = {**self._locate(places[fault.row]), "step": fault.step, "message": fault.message}
             self._total.add_fault(fault.kind, first)
             if fault.step and fault.step in self._steps:
                 self._steps[fault.step].add_fault(fault.kind, first)
@@ -98,9 +101,12 @@ class Summary:
                 "agreement": _ratio(agree, verdicts.total()),
                 "false_positives": verdicts[True, False],
                 "false_negatives": verdicts[False, True],
-                f"false_positive_{self._unit}s": tally.disagreements[True],
-                f"false_negative_{self._unit}s": tally.disagreements[False],
             }
+            for kind, said in (("false_positive", True), ("false_negative", False)):
+                places = list(map(self._locate, tally.disagreements[said]))
+                section["labels"][f"{kind}_{self._unit}s"] = [one.get("line") or one["row"] for one in places]
+                if places and "file" in places[0]:
+                    section["labels"][f"{kind}_files"] = [one["file"] for one in places]
         return section
 
 
