@@ -7,6 +7,7 @@ import asyncio
 import json
 import logging
 import multiprocessing
+import operator
 import os
 import random
 import sys
@@ -28,6 +29,8 @@ from .harness import Result, afresh, medians, read
 
 Row = dict[str, Any]
 LIMIT = 5  # seconds for a test and for a comparison, as in verl and TRL
+SLOW = 0.25  # seconds, past which a row times its solution and not the grader
+BESIDE = "TRL's math, verl's code and the `openai` client"
 
 
 def mixed_rows(seed: int = 0) -> list[Row]:
@@ -129,20 +132,25 @@ def run() -> Iterator[Result | str]:
         verdicts, seconds = zip(*peer.verdicts_and_seconds(every), strict=True)
         whole = between - began, time.perf_counter() - between
 
+        def without(left_out: list[bool], which: str, target: float | None) -> Result:
+            rows = [row for row, is_out in zip(every, left_out, strict=True) if not is_out]
+
+            def are_sound(*sides: list[Any]) -> bool:
+                labels = [row["label"] for row in rows]
+                return all(sum(map(operator.eq, side, labels)) > 0.85 * len(rows) for side in sides)
+
+            sides = [
+                lambda rows: pipeline.score(columns(rows)).rewards,
+                lambda rows: [verdict for verdict, _ in peer.verdicts_and_seconds(rows)],
+            ]
+            times = medians(sides, afresh(rows), are_sound, repeats=3)
+            return Result(f"without the {sum(left_out)} {which}", BESIDE, *times, "s", target=target)
+
+        yield Result(f"a step's rewards, all {len(every):,} rows", BESIDE, *whole, "s")
         limited = [v == "time_limit" or s >= LIMIT for v, s in zip(ours.columns["code.verdict"], seconds, strict=True)]
-        rows = [row for row, is_limited in zip(every, limited, strict=True) if not is_limited]
-
-        def are_sound(*sides: list[Any]) -> bool:
-            return all(sum(v == row["label"] for v, row in zip(s, rows, strict=True)) > 0.85 * len(rows) for s in sides)
-
-        sides = [
-            lambda rows: pipeline.score(columns(rows)).rewards,
-            lambda rows: [verdict for verdict, _ in peer.verdicts_and_seconds(rows)],
-        ]
-        beside = "TRL's math, verl's code and the `openai` client"
-        work = f"a step's rewards, without the {sum(limited)} rows that reach a time limit"
-        yield Result(work, beside, *medians(sides, afresh(rows), are_sound, repeats=3), "s", target=4)
-        yield Result(f"the same with them, {len(every):,} rows", beside, *whole, "s")
+        yield without(limited, "rows that reach a time limit, or take as long", target=4)
+        slow = [row["data_source"] == "code" and s > SLOW for row, s in zip(every, seconds, strict=True)]
+        yield without(list(map(operator.or_, limited, slow)), f"whose solution takes over {SLOW} s", target=None)
         yield "\n| verdicts unlike the label | all | math: paid, not paid | code | judged |"
         yield "| --- | ---: | --- | --- | --- |"
         yield wrong_verdicts("ours", every, ours.rewards)

@@ -10,6 +10,7 @@ _CHOSEN = {
     "env": r"256 episodes|^`rollout`.*short rows, 1,024",
     "host": r"short rows, 1,024|score on `sidecar`",
     "instructions": r"`sidecar`",
+    "interfaces": r"^`math` through (the TRL adapter on|verl).*1,024",
     "judge": r"openai|answers 429 to",
     "math": r"math_mixed|math_groups",
     "pipeline": r"^journaling, short rows, (1|1,024) a",

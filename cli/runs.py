@@ -10,12 +10,14 @@ from itertools import repeat
 
 from rewardhost.data.output import open_output, render
 from rewardhost.data.rows import Rows, encode
-from rewardhost.host.scores import Scores
+from rewardhost.host.scores import Fault, Scores
 from rewardhost.insight.summary import Summary
 from rewardhost.pipeline import RecordedBatch, RunInfo, Trajectory, delete_run, replay, run_info, runs
 
 from .summary import print_report
 from .terminal import say, say_json, table
+
+_FAULT_KEYS = {"kind", "message", "step"}  # an environment may have a `faults` of its own
 
 
 def replay_run(run: str, output: str | None, as_json: bool) -> None:
@@ -34,10 +36,19 @@ def replay_run(run: str, output: str | None, as_json: bool) -> None:
                 if write:
                     write(render(rows, record.scores, set(record.inputs)))
             else:
-                summary.add(Scores([record.reward]), [number])
+                summary.add(_scores_of(record), [number])
                 if write:
                     write(encode({**asdict(record), "reward": record.reward}) + b"\n")
     print_report(summary.report(time.perf_counter() - began, {}), as_json, output, sys.stdout)
+
+
+def _scores_of(episode: Trajectory) -> Scores:
+    """The journal keeps what ended an episode only as text, so that has the kind `raised`."""
+    told = (fault for turn in episode.turns for fault in turn.info.get("faults", ()))
+    faults = [Fault(0, **fault) for fault in told if isinstance(fault, dict) and fault.keys() == _FAULT_KEYS]
+    if episode.fault and not faults:
+        faults = [Fault(0, "raised", episode.fault)]
+    return Scores([episode.reward], faults=faults)
 
 
 def _recorded_rows(batch: RecordedBatch, whole: bool) -> Rows:

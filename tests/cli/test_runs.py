@@ -49,3 +49,11 @@ def test_a_rollout_replays_as_trajectories(run):
     rollout(EchoEnv(reward=0.5, max_turns=2), lambda histories: ["hi"] * len(histories), ["a", "b"], run="r1")
     rows = run("replay r1 -o -").rows
     assert [(row["prompt"], len(row["turns"]), row["reward"]) for row in rows] == [("a", 2, 1), ("b", 2, 1)]
+
+
+def test_an_episode_that_faulted_is_counted(run):
+    def policy(histories):
+        raise OSError("the model is away")
+
+    rollout(EchoEnv(), policy, ["a"], run="r1", on_fault=0.0)
+    assert run("replay r1 --json").json["faults"]["raised"]["count"] == 1

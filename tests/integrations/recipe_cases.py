@@ -70,6 +70,17 @@ def command(*words):
     return done.stdout
 
 
+def test_the_audit_finds_nothing(recipe, write):
+    def asked(row, number):
+        chat = [{"role": "user", "content": f"Question {number}. {row['prompt'][0]['content']}"}]
+        return {**row, "prompt": chat, "prompt_end": "assistant\n"}
+
+    data = write("many.jsonl", "".join(f"{json.dumps(asked(row, n))}\n" for row in ROWS for n in range(8)))
+    audit = json.loads(command("audit", data, "--config", recipe, "--json"))
+    assert audit["findings"] == [] and audit["problems"] == []
+    assert [audit["steps"][step]["role"] for step in ("math", "choice", "format")] == ["answer", "answer", "form"]
+
+
 def test_every_way_gives_the_same_rewards(recipe, write, tmp_path):
     tokenizer, run = tokenizer_of(["?", *REPLIES]), uuid.uuid4().hex
     tokenizer.add_tokens(REPLIES)
@@ -100,3 +111,7 @@ def test_every_way_gives_the_same_rewards(recipe, write, tmp_path):
         columns = {name: inputs[name] for name in ("prompt", "completion", "answer", "data_source", "truncated")}
         columns |= {"completion_ids": list(map(tokenizer.encode, replies)), "prompt_end": ["assistant\n"] * 320}
         assert server.ask("score", {"columns": columns})[1]["rewards"] == pytest.approx(rewards)
+
+    report = json.loads(command("report", run, "-o", tmp_path / "report.html", "--json"))["summary"]
+    assert (report["rows"], report["groups"]["count"]) == (320, 80)
+    assert report["mean"] == pytest.approx(sum(rewards) / 320) and len(report["by"]["values"]) == 5
