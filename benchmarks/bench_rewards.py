@@ -165,8 +165,9 @@ def formats(host: PluginHost) -> Iterator[Result]:
     ):
         parts = (text.rpartition(mark) for text in table(name, ROWS)["completion"])
         texts = [f"<think>{change(thought)}</think>\n<answer>{change(answer)}</answer>" for thought, _, answer in parts]
-        for peer, beside in ((think_format, "Python, counting tags"), (lazy_think_format, "Python, a lazy regex")):
-            yield versus(handle, peer, f"think_format, {work}", beside, {"completion": texts}, target=target)
+        run = partial(versus, handle, work=f"think_format, {work}", batch={"completion": texts})
+        yield run(think_format, beside="Python, counting tags", target=target)  # the quicker of the two
+        yield run(lazy_think_format, beside="Python, a lazy regex")
 
 
 def choices(host: PluginHost) -> Iterator[Result]:
@@ -176,13 +177,17 @@ def choices(host: PluginHost) -> Iterator[Result]:
     batch = {name: table("multiple_choice.jsonl", ROWS)[name] for name in ("completion", "answer", "choices")}
     labels = table("multiple_choice.jsonl", ROWS)["label"]
 
-    def check(*sides: list[float]) -> bool:
-        return all(sum(a == b for a, b in zip(side, labels, strict=True)) > 0.9 * ROWS for side in sides)
+    def agreeing(least: float) -> Any:
+        return lambda *sides: all(
+            sum(a == b for a, b in zip(side, labels, strict=True)) > share * ROWS
+            for side, share in zip(sides, (0.95, least), strict=True)
+        )
 
-    run = partial(versus, host.load("builtin:multiple_choice", workers=1), batch=batch, check=check, repeats=9)
+    run = partial(versus, host.load("builtin:multiple_choice", workers=1), batch=batch, repeats=9)
     work = "multiple_choice, MMLU-Pro, one worker"
-    yield run(lambda reply, gold: gold in parse(reply, letters), work, "math-verify's choice extraction", target=3)
-    yield run(first_answer_is, work, 'one regex for the first "answer is"')
+    beside = "math-verify's extraction, which misses half"
+    yield run(lambda reply, gold: gold in parse(reply, letters), work, beside, check=agreeing(0.5))
+    yield run(first_answer_is, work, 'one regex for the first "answer is"', check=agreeing(0.95), target=3)
 
 
 def run() -> Iterator[Result]:

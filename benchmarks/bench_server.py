@@ -96,7 +96,8 @@ def light_reward(folder: str) -> Iterator[Result]:
 
 def reward_model(folder: str) -> Iterator[Result]:
     rows, config = 256, Path(folder, "model.toml")
-    config.write_text(f'[[step]]\nname = "model"\nplugin = "{ROOT / "examples" / "reward_model.py"}"\nworkers = 1\n')
+    plugin = f"{ROOT / 'examples' / 'reward_model.py'}:RewardModel"
+    config.write_text(f'[[step]]\nname = "model"\nplugin = "{plugin}"\nworkers = 1\n')
     batch = table("gsm8k.jsonl", rows)
     with Served(config) as server, Pipeline.from_config(config) as pipeline:
         requests = slime_requests("gsm8k.jsonl", rows, server.token)

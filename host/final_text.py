@@ -64,8 +64,8 @@ class ReplyReader:
 
     def are_plain(self, texts: list[str]) -> bool:
         """Whether each is surely its own final text. Asking that of a whole column at once saves time."""
-        if not all(map(self._is_plain, texts[:3])):
-            return False
+        if not (is_plain := all(map(self._is_plain, texts[:3]))) or len(texts) <= 3:
+            return is_plain
         return self._is_plain("\0".join(texts)) and not any(map(str.startswith, texts, repeat(_BARE_STARTS)))
 
     def _is_plain(self, text: str) -> bool:

@@ -23,6 +23,7 @@ class RowScorer:
         if "score" in source.outline.export:
             raise ConfigError(f"{source.name}: 'export' cannot set 'score', which is the total; choose another key")
         self._source = source
+        self._exported = source.outline, _exported(source.outline)
         self._is_text: dict[str, bool] = {"pred": True}  # of keys whose type no step declares, as last seen
 
     def score(self, row: Row, about: Row, reward_kwargs: Mapping[str, Any]) -> Row:
@@ -48,7 +49,9 @@ class RowScorer:
         outline = self._source.outline
         (score,) = self._source.numbers(scores, "verl cannot mask a row")
         result: Row = {"score": score, **metrics.totals(outline, scores)}
-        for key, sources in _exported(outline).items():
+        if self._exported[0] is not outline:  # it has been reloaded
+            self._exported = outline, _exported(outline)
+        for key, sources in self._exported[1].items():
             (value,) = metrics.first_of(sources, scores)
             if value is None:
                 value = self._stand_in(key, sources, scores, score)

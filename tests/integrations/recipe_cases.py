@@ -77,7 +77,9 @@ def test_the_audit_finds_nothing(recipe, write):
 
     data = write("many.jsonl", "".join(f"{json.dumps(asked(row, n))}\n" for row in ROWS for n in range(8)))
     audit = json.loads(command("audit", data, "--config", recipe, "--json"))
-    assert audit["findings"] == [] and audit["problems"] == []
+    assert audit["findings"] == []
+    # The stand-in for a judge wants a whole sentence, and so turns the bare gold answer down.
+    assert {(problem["problem"], problem["gold"]) for problem in audit["problems"]} == {("unwinnable", "Oslo")}
     assert [audit["steps"][step]["role"] for step in ("math", "choice", "format")] == ["answer", "answer", "form"]
 
 
