@@ -75,5 +75,5 @@ def run() -> Iterator[Result]:
                     fresh, repeats = afresh(rows_for(name, size)), 3 if size < 1024 else 1
                     direct, *times = medians(sides, fresh, lambda first, *rest: rest == (first,) * len(rest), repeats)
                     for way, seconds in zip(ways, times, strict=True):
-                        work = f"`{name}` through {way}, {size:,} a call"
+                        work = f"`{name}` through {way}, {size:,} in all"
                         yield Result(work, "`host.score`", seconds * 1e3, direct * 1e3, "ms")

@@ -91,7 +91,10 @@ def opening(page: Path) -> Iterator[Result]:
                 tab.evaluate(_ALL_DRAWN)
                 drawn.append(time.perf_counter() - began)
                 assert tab.locator(".finding").count() and tab.locator(".plot").count() > 5
-    for work, seconds in [("opening that page in Chromium", loaded), ("the same, until every chart is drawn", drawn)]:
+    for work, seconds in [
+        ("opening that page in Chromium", loaded),
+        ("opening its page in Chromium, until every chart is drawn", drawn),
+    ]:
         yield Result(work, "the limit", statistics.median(seconds), 2, "s", at_most=1)
 
 

@@ -15,6 +15,7 @@ _CHOSEN = {
     "math": r"math_mixed|math_groups",
     "pipeline": r"^journaling, short rows, (1|1,024) a",
     "ray": r"^a remote step|plugin, 1 short row \|",
+    "report": r"^`report`, a scored|every chart",
     "rewards": r"with prompts|long traces, 1,024|rouge_l, summaries|^multiple_choice",
     "server": r"short row a request, 64|reward_model",
     "sidecar": r"trivial.*short rows, 1,024|1 ms of CPU",
