@@ -93,7 +93,7 @@ def opening(page: Path) -> Iterator[Result]:
                 assert tab.locator(".finding").count() and tab.locator(".plot").count() > 5
     for work, seconds in [
         ("opening that page in Chromium", loaded),
-        ("opening its page in Chromium, until every chart is drawn", drawn),
+        ("its page, until every chart is drawn", drawn),
     ]:
         yield Result(work, "the limit", statistics.median(seconds), 2, "s", at_most=1)
 
