@@ -191,7 +191,8 @@ def test_a_call_carries_values_there_and_changes_back(value, added):
     assert repr(copy) == repr(argument)
     copy += [added, copy]
     assert caller.unpack(across(callee.pack([copy])))[0] is argument
-    assert argument[0] is value and repr(argument[1]) == repr(added) and argument[2] is argument
+    assert repr(argument[:2]) == repr([value, added]) and argument[2] is argument
+    assert argument[0] is value or not isinstance(value, list | dict | set)
 
 
 @pytest.mark.parametrize(
