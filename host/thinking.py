@@ -46,6 +46,7 @@ class Replies:
     def __init__(self, thinking: Thinking, config: Mapping[str, Any]) -> None:
         if type(opened := config.get("opened", False)) is not bool:
             raise ConfigError("config key 'opened' should be true or false")
+        self._settings = thinking, config
         texts = {key: value.strip() for key, value in config.items() if isinstance(value, str)}
         configured = Thinking.model_construct(open=texts.get("think_open"), close=texts.get("think_close"))
         self._reader = ReplyReader(thinking.tags or configured.tags, kept=texts.values())
@@ -55,6 +56,10 @@ class Replies:
         """The columns that are consulted, whether or not the plugin reads them."""
         if thinking.opened is None and not opened:
             self.needs |= {"prompt": _TEXT, "prompt_end": _TEXT}
+
+    def __eq__(self, other: object) -> bool:
+        """It is part of a plugin's description, which is compared by value."""
+        return isinstance(other, Replies) and self._settings == other._settings
 
     def read(self, name: str, kind: str, replies: list[Any], columns: Mapping[str, list[Any]]) -> list[Any]:
         """`replies` are texts, messages and nulls. `columns` are as the caller gave them."""
