@@ -120,7 +120,7 @@ class Nodes:
                 continue
             try:
                 description = Description.decode(result_of(ray.get(actor.greeting), actor.node), self._options)
-                if description.model_dump() != vars(self).setdefault("description", description).model_dump():
+                if description != vars(self).setdefault("description", description):
                     raise LoadError("it describes itself differently than on the other nodes", node=actor.node)
             except RayError as error:
                 self._drop(actor, str(error))
